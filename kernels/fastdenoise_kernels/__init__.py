@@ -1,0 +1,5 @@
+"""The compiled half of fastdenoise. Submodules load on first use, and Numba with them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

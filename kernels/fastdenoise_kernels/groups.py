@@ -1,0 +1,63 @@
+"""The layout that the matching, filtering and aggregation kernels share.
+
+Planes are padded and flattened, so a patch is the flat position of its top-left pixel. Reference patches
+lie on a regular grid. A *bundle* is ``LANES`` neighbouring references of one grid row, one to a lane; a
+*tile* is a few rows of one column of bundles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .policy import inline, routine
+from .simd import LANES, load, store
+
+
+class Grid(NamedTuple):
+    origin: int  # position of the first reference
+    stride: int  # of a padded plane's rows
+    step: int
+    patch: int
+    columns: int  # references in a row; the last bundle may reach past them
+
+
+class Groups(NamedTuple):
+    grid: Grid
+    size: int
+    keys: np.ndarray  # int32 (rows, bundles, size or more, LANES), nearest first: distance and offset index
+    index_mask: int  # the bits of a key that hold the index
+    offsets: np.ndarray  # int32, by index: a member's position less its reference's
+
+
+class Sums(NamedTuple):
+    """Weighted estimates on their way back into the image."""
+
+    values: np.ndarray  # float32 (channels, positions)
+    weights: np.ndarray  # float32 (channels or 1, positions): each patch's weight, at its corner only
+
+
+@inline
+def reference(grid: Grid, row: int, column: int) -> int:
+    return grid.origin + (row * grid.stride + column) * grid.step
+
+
+@inline
+def member(groups: Groups, row: int, column: int, rank: int) -> int:
+    """The position of a reference's ``rank``-th nearest patch; the nearest is itself."""
+    index = np.uintp(column)
+    key = groups.keys[np.uintp(row), index // np.uintp(LANES), np.uintp(rank), index % np.uintp(LANES)]
+    return reference(groups.grid, row, column) + groups.offsets[np.uintp(key & groups.index_mask)]
+
+
+@routine
+def spread(plane: np.ndarray, corner: int, grid: Grid, pixels: np.ndarray, line: np.ndarray) -> None:
+    """Set ``pixels[y, x, lane]`` to the pixel ``y`` below and ``x + lane * step`` right of ``corner``."""
+    height, width, _ = pixels.shape
+    for phase in range(grid.step):
+        count = (width - phase + grid.step - 1) // grid.step
+        for y in range(height):
+            start = corner + y * grid.stride + phase
+            for i in range(count + LANES - 1):
+                line[np.uintp(i)] = plane[np.uintp(start + i * grid.step)]
+            for i in range(count):
+                store(pixels, (y, phase + i * grid.step), load(line, i))

@@ -1,0 +1,48 @@
+"""Explicit float32 vectors for Numba, in portable LLVM IR."""
+
+from .lanes import OCTETS, add_octets, load_octets, octet_totals, transpose_octets
+from .memory import accumulate, floats, load, store
+from .ops import (
+    any_lane,
+    exp2,
+    key_max,
+    key_min,
+    lane_numbers,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+    tag,
+    total,
+)
+from .trace import LANES, REGISTERS, Mask, Vec, traced
+
+__all__ = [
+    "LANES",
+    "OCTETS",
+    "REGISTERS",
+    "Mask",
+    "Vec",
+    "accumulate",
+    "add_octets",
+    "any_lane",
+    "exp2",
+    "floats",
+    "key_max",
+    "key_min",
+    "lane_numbers",
+    "load",
+    "load_octets",
+    "maximum",
+    "minimum",
+    "octet_totals",
+    "select",
+    "splat",
+    "sqrt",
+    "store",
+    "tag",
+    "total",
+    "traced",
+    "transpose_octets",
+]

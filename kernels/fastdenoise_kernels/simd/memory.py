@@ -1,0 +1,54 @@
+"""Vector loads, stores and scratch. Accesses are checked only under ``NUMBA_BOUNDSCHECK=1``.
+
+An index is a tuple or one integer. With one entry per axis it names the first of ``LANES`` elements. One
+entry short, it names a whole row of an array whose last axis is ``LANES`` long.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.np.arrayobj import populate_array
+
+from .trace import FLOAT, LANES, Array, Vec, now, scalar, traced, vector
+
+_FLOAT_BYTES = 4
+_CACHE_LINE = 64
+
+
+def pointer(array: Any, index: Any, count: int = LANES) -> Any:
+    """The IR of a pointer to ``count`` elements of a 32-bit array, as one vector."""
+    address = array.address(index if isinstance(index, list | tuple) else (index,), count)
+    return now.builder.bitcast(address, ir.VectorType(FLOAT, count).as_pointer())
+
+
+@traced
+def load(array: Any, index: Any) -> Vec:
+    return Vec(now.builder.load(pointer(array, index), align=_FLOAT_BYTES))
+
+
+@traced
+def store(array: Any, index: Any, value: Vec | float) -> None:
+    now.builder.store(vector(value), pointer(array, index), align=_FLOAT_BYTES)
+
+
+@traced
+def accumulate(array: Any, index: Any, value: Vec) -> None:
+    store(array, index, load(array, index) + value)
+
+
+@traced
+def floats(*shape: int) -> Any:
+    """A zeroed float32 array on a cache line's boundary, where vector access is twice as fast."""
+    context, builder = now.context, now.builder
+    kind = types.Array(types.float32, len(shape), "C")
+    size, *strides = (scalar(math.prod(shape[axis:]) * _FLOAT_BYTES) for axis in range(len(shape) + 1))
+    owner = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)
+    data = context.nrt.meminfo_data(builder, owner)
+    cgutils.memset(builder, data, size, 0)
+    array = context.make_array(kind)(context, builder)
+    data = builder.bitcast(data, FLOAT.as_pointer())
+    populate_array(array, data, [scalar(side) for side in shape], strides, _FLOAT_BYTES, owner)
+    return Array(array._getvalue(), kind)

@@ -1,0 +1,101 @@
+"""Lane-by-lane functions and reductions."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from .trace import FLOATS, INT32, INTS, LANES, Mask, Value, Vec, broadcast, call, now, scalar, traced, vector
+
+# Least-squares fit of 2**x on [0, 1]; the relative error stays under 1e-4.
+_EXP2_POLYNOMIAL = (0.0780245, 0.2260672, 0.6958335, 0.9999252)
+_MANTISSA_BITS = 23
+_SMALLEST_EXPONENT = -60.0  # products of two results stay clear of slow subnormal numbers
+
+
+def bits(value: Vec | float) -> Any:
+    """The IR of a vector's bit patterns."""
+    return now.builder.bitcast(vector(value), INTS)
+
+
+def from_bits(value: Any) -> Vec:
+    return Vec(now.builder.bitcast(value, FLOATS))
+
+
+def shuffle(a: Vec, b: Vec, lanes: list[int]) -> Vec:
+    """Pick lanes from ``a`` followed by ``b``."""
+    return Vec(now.builder.shuffle_vector(a.ir, b.ir, INTS(lanes)))
+
+
+@traced
+def splat(value: Any) -> Vec:
+    """A number in every lane."""
+    return Vec(vector(value))
+
+
+@traced
+def lane_numbers() -> Vec:
+    return Vec(FLOATS([float(lane) for lane in range(LANES)]))
+
+
+@traced
+def select(mask: Mask, chosen: Vec | float, otherwise: Vec | float) -> Vec:
+    return Vec(now.builder.select(mask.ir, vector(chosen), vector(otherwise)))
+
+
+@traced
+def minimum(a: Vec, b: Vec | float) -> Vec:
+    return select(a < b, a, b)
+
+
+@traced
+def maximum(a: Vec, b: Vec | float) -> Vec:
+    return select(a > b, a, b)
+
+
+@traced
+def sqrt(value: Vec) -> Vec:
+    return Vec(call(f"llvm.sqrt.v{LANES}f32", FLOATS, value.ir))
+
+
+@traced
+def exp2(power: Vec) -> Vec:
+    """``2**power`` to four digits, for powers up to 127; never less than ``2**-60``."""
+    power = maximum(power, _SMALLEST_EXPONENT)
+    whole = Vec(call(f"llvm.floor.v{LANES}f32", FLOATS, power.ir))
+    fraction, result = power - whole, splat(_EXP2_POLYNOMIAL[0])
+    for coefficient in _EXP2_POLYNOMIAL[1:]:
+        result = result * fraction + coefficient
+    exponent = now.builder.shl(now.builder.fptosi(whole.ir, INTS), INTS([_MANTISSA_BITS] * LANES))
+    return from_bits(now.builder.add(bits(result), exponent))
+
+
+@traced
+def any_lane(mask: Mask) -> Any:
+    return Value(call(f"llvm.vector.reduce.or.v{LANES}i1", ir.IntType(1), mask.ir), types.boolean)
+
+
+@traced
+def total(value: Vec) -> Any:
+    """The sum of the lanes."""
+    for bit in reversed(range(LANES.bit_length() - 1)):
+        value += shuffle(value, value, [lane ^ (1 << bit) for lane in range(LANES)])
+    return Value(now.builder.extract_element(value.ir, INT32(0)), types.float32)
+
+
+@traced
+def tag(value: Vec, index: int, index_mask: int) -> Vec:
+    """Replace the low bits of a non-negative value with an index: one key that sorts by both."""
+    kept = now.builder.and_(bits(value), broadcast(now.builder.not_(scalar(index_mask, types.int32))))
+    return from_bits(now.builder.or_(kept, broadcast(scalar(index, types.int32))))
+
+
+@traced
+def key_min(a: Vec, b: Vec) -> Vec:
+    """The lesser key. Keys compare as integers, which is quicker and orders NaN and subnormals too."""
+    return from_bits(call(f"llvm.smin.v{LANES}i32", INTS, bits(a), bits(b)))
+
+
+@traced
+def key_max(a: Vec, b: Vec) -> Vec:
+    return from_bits(call(f"llvm.smax.v{LANES}i32", INTS, bits(a), bits(b)))
