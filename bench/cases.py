@@ -1,0 +1,30 @@
+"""What is timed, and beside what."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import fastdenoise as fd
+from fastdenoise.presets import QUALITIES
+
+from . import peers
+
+OURS = {f"denoise-{name}": functools.partial(fd.denoise, quality=name) for name in QUALITIES} | fd.METHODS
+
+
+class Race(NamedTuple):
+    """Denoisers timed on one image. The first is the peer that the others are compared with."""
+
+    runners: dict[str, Callable]
+    colour: bool = False
+
+
+def _alone(function, **options):
+    return functools.partial(function, threads=1, **options)
+
+
+RACES = {
+    "grey": Race({"peer bm3d": peers.bm3d, "peer bm3dornl": peers.bm3dornl} | OURS),
+    "colour": Race({"peer bm3d_rgb": peers.bm3d, "bm3d": fd.bm3d}, colour=True),
+    "bm3d, one thread": Race({"peer bm3dcpu": peers.bm3dcpu, "denoise-fast": _alone(fd.denoise, quality="fast")}),
+}

@@ -1,0 +1,61 @@
+"""Threads, sizes, memory and start-up of the default denoiser: ``python -m bench.scaling``."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import fastdenoise as fd
+
+from . import data
+
+_FIRST_CALL = "import numpy as np, fastdenoise as fd\nfd.bm3d(np.random.default_rng(0).normal(size=(256, 256)), 1)"
+_TRIVIAL = "import numba\n@numba.njit(cache=True)\ndef f(x): return x + 1\nf(1)"
+_MEMORY = f"""{_FIRST_CALL}
+import resource
+image = np.random.default_rng(0).standard_normal((4096, 4096), np.float32)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+fd.bm3d(image, 1)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / image.nbytes)
+"""
+
+
+def median_seconds(function, *arguments, rounds=9, **options):
+    times = []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        function(*arguments, **options)
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+
+        def process(code):
+            script = Path(folder, f"{abs(hash(code))}.py")
+            if not script.exists():
+                script.write_text(code)
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            return subprocess.check_output([sys.executable, script], env=environment, text=True)
+
+        print(f"first call ever: {median_seconds(process, _FIRST_CALL, rounds=1):.1f} s")
+        warm, trivial = median_seconds(process, _FIRST_CALL), median_seconds(process, _TRIVIAL)
+        print(f"new process, warm cache: {warm:.2f} s, {warm / trivial:.2f}x a trivial Numba program")
+        print(f"peak memory at 4096x4096: {float(process(_MEMORY)):.1f} float32 copies")
+
+    print("| Side | PSNR | ns per pixel, 1 thread | 2 threads | Speed-up |\n|---|---|---|---|---|")
+    for side, rounds in ((128, 201), (512, 21), (1024, 15), (4096, 3)):
+        clean = data.scene(side)
+        noisy = data.add_noise(clean, 25)
+        score = data.psnr(clean, fd.bm3d(noisy, 25))
+        one, two = (median_seconds(fd.bm3d, noisy, 25, threads=n, rounds=rounds) / side**2 * 1e9 for n in (1, 2))
+        print(f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Pixels that are no samples of the scene: NaN, infinite, masked, or part of a constant fill."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import fastdenoise_kernels as kernels
+
+FILL_SIDE = 8
+"""A constant square of this side is implausible under any noise worth removing."""
+
+
+class Region(NamedTuple):
+    """Part or all of one frame."""
+
+    values: np.ndarray  # (channels, rows, columns), as the user gave them
+    gaps: np.ndarray | None  # bool of that shape, or None if there are none
+
+    @classmethod
+    def of(cls, frame: np.ndarray) -> "Region":
+        values = np.ma.getdata(frame)
+        found = [_plane_gaps(plane) for plane in frame]
+        if all(gaps is None for gaps in found):
+            return cls(values, None)
+        return cls(values, np.stack([np.zeros(frame.shape[1:], bool) if g is None else g for g in found]))
+
+    @classmethod
+    def guide(cls, frame: np.ndarray) -> "Region":
+        """A region of an estimate, in which constant areas are as good as any."""
+        return cls(np.ma.getdata(frame), missing(frame))
+
+
+def missing(image: np.ndarray) -> np.ndarray | None:
+    """Where pixels are NaN, infinite or masked; None if nowhere."""
+    values = np.ma.getdata(image)
+    mask = np.ma.getmask(image)
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        mask = ~finite | mask
+    return np.asarray(mask) if mask.any() else None
+
+
+def _plane_gaps(plane: np.ndarray) -> np.ndarray | None:
+    absent, fill = missing(plane), _fill(np.ma.getdata(plane))
+    return fill if absent is None else absent if fill is None else absent | fill
+
+
+def _fill(plane: np.ndarray) -> np.ndarray | None:
+    # Any constant square holds a whole 4x4 cell of this grid, which is far quicker to rule out.
+    cells = plane[: len(plane) // 4 * 4, : plane.shape[1] // 4 * 4]
+    flat = cells[::4, ::4] == cells[3::4, 3::4]
+    if not flat.any() or not (flat & (cells[::4, ::4] == cells[1::4, 2::4])).any():
+        return None
+    joined = np.zeros((2, *plane.shape), bool)
+    np.equal(plane[:, :-1], plane[:, 1:], out=joined[0, :, :-1])
+    np.equal(plane[:-1], plane[1:], out=joined[1, :-1])
+    seeds = joined[0] & joined[1]
+    for reach in (1, 2, 3):  # together they span FILL_SIDE - 1 steps
+        seeds = seeds[reach:] & seeds[:-reach]
+        seeds = seeds[:, reach:] & seeds[:, :-reach]
+    if not seeds.any():
+        return None
+    state = np.zeros(plane.shape, np.uint8)
+    state[: len(seeds), : seeds.shape[1]] = seeds
+    kernels.regions.grow_fill(1, state.reshape(-1), joined.reshape(2, -1), plane.shape[1])
+    return state == kernels.regions.FILL
+
+
+def bridge(plane: np.ndarray, gaps: np.ndarray) -> None:
+    """Overwrite the gaps of a float plane with the mean of the nearest samples, scale by scale."""
+    if not gaps.any():
+        return
+    plane[gaps] = 0
+    if gaps.all():
+        return
+    counts = _halve((~gaps).view(np.uint8))
+    coarse = _halve(plane) / np.maximum(counts, 1)
+    bridge(coarse, counts == 0)
+    np.copyto(plane, coarse.repeat(2, 0).repeat(2, 1)[: len(plane), : plane.shape[1]], where=gaps)
+
+
+def _halve(plane: np.ndarray) -> np.ndarray:
+    """Sums over 2x2 cells."""
+    rows = plane[::2].copy()
+    rows[: len(plane) // 2] += plane[1::2]
+    cells = rows[:, ::2].copy()
+    cells[:, : plane.shape[1] // 2] += rows[:, 1::2]
+    return cells

@@ -1,0 +1,55 @@
+"""Which axes are channels, rows and columns, and which a stack of frames."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+ChannelAxis: TypeAlias = int | Literal["auto"] | None
+_MOST_IMPLIED_CHANNELS = 4
+
+
+def as_image(image: ArrayLike, name: str = "image") -> np.ndarray:
+    """The argument as an array, masked if it was, or an error that says why it is no image."""
+    array = image if isinstance(image, np.ma.MaskedArray) else np.asarray(image)
+    check_image(array, name)
+    return array
+
+
+def check_image(array: Any, name: str = "image") -> None:
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold integers or real floats, not {array.dtype}")
+    if array.ndim < 2:
+        raise ValueError(f"{name} must have at least 2 dimensions, but its shape is {array.shape}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+
+
+def find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+    if channel_axis is None:
+        return None
+    if isinstance(channel_axis, str) and channel_axis == "auto":
+        if len(shape) == 2:
+            return None
+        if shape[-1] <= _MOST_IMPLIED_CHANNELS:
+            return len(shape) - 1
+        if 2 * shape[-1] < min(shape[-3:-1]):
+            raise ValueError(
+                f"the last axis of shape {shape} could be channels or columns: "
+                "pass channel_axis=-1 for channels, or channel_axis=None for a stack"
+            )
+        return None
+    if isinstance(channel_axis, bool) or not isinstance(channel_axis, int | np.integer):
+        raise TypeError(f'channel_axis must be an integer, None or "auto", not {channel_axis!r}')
+    if len(shape) < 3 or not -len(shape) <= channel_axis < len(shape):
+        raise ValueError(f"channel_axis={channel_axis} does not leave rows and columns in shape {shape}")
+    return int(channel_axis) % len(shape)
+
+
+def to_frames(image: Any, channel_axis: int | None) -> Any:
+    """A ``(*stack, channels, rows, columns)`` view."""
+    return image[..., None, :, :] if channel_axis is None else np.moveaxis(image, channel_axis, -3)
+
+
+def from_frames(frames: Any, channel_axis: int | None) -> Any:
+    return frames[..., 0, :, :] if channel_axis is None else np.moveaxis(frames, -3, channel_axis)

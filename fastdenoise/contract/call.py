@@ -1,0 +1,130 @@
+"""One call of a method, from the user's arguments to the user's result."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from .. import progress
+from ..arrays.gaps import Region
+from ..arrays.layout import as_image, find_channel_axis, to_frames
+from ..arrays.sampling import mosaic, stack_sample
+from ..noise import NoiseModel, Sigma
+from ..noise.estimate import fit
+from ..noise.model import per_channel
+from ..plan import Plan, Planner
+from .encoding import Encoding, choose_encoding
+from .signature import Settings, Shared
+
+_FEWEST_PIXELS_TO_JUDGE = 64
+_THINNEST = 8
+
+
+def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
+    """Extend planes that are thinner than a patch. Mirror images alone would pass their noise off as signal."""
+    _, height, width = planes.shape
+    if min(height, width) >= _THINNEST:
+        return planes
+    growth = [(0, 0), (0, max(0, _THINNEST - height)), (0, max(0, _THINNEST - width))]
+    thick = np.pad(scipy.ndimage.uniform_filter(planes, (1, 5, 5)), growth, "symmetric")
+    thick += min(noise, planes.std()) * np.random.default_rng(0).standard_normal(thick.shape, np.float32)
+    thick[:, :height, :width] = planes
+    return thick
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything decided about one frame. It denoises any region of that frame."""
+
+    encoding: Encoding
+    plan: Plan | None  # None if no channel has noise
+
+    @classmethod
+    def decide(cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int]) -> "Recipe":
+        encoding = choose_encoding(sample, noise, originals)
+        return cls(encoding, planner(encoding.scene(sample)) if encoding.channels else None)
+
+    def apply(self, region: Region, out: np.ndarray, *guides: Region) -> None:
+        planes, keep = self.encoding.encode(region)
+        if self.plan is not None:
+            extra = (_thicken(self.encoding.encode(guide)[0], noise=0) for guide in guides)
+            planes = self.plan.apply(_thicken(planes), *extra)[:, : out.shape[1], : out.shape[2]]
+        self.encoding.decode(planes, region.values, keep, out)
+
+
+def first_identical(frame: np.ndarray) -> list[int]:
+    """For each channel, the first one with the same pixels."""
+    if len(frame) == 1:
+        return [0]
+    values, masks = np.ma.getdata(frame), np.ma.getmaskarray(frame)
+    originals: list[int] = []
+    alike: dict[bytes, list[int]] = {}
+    for index, plane in enumerate(values):
+        earlier = alike.setdefault(plane[len(plane) // 2].tobytes(), [])
+        twins = (c for c in earlier if np.array_equal(values[c], plane, equal_nan=True))
+        originals.append(next((c for c in twins if np.array_equal(masks[c], masks[index])), index))
+        earlier.append(index)
+    return originals
+
+
+def stated_noise(sigma: Sigma, channels: int) -> NoiseModel | None:
+    """The caller's noise model, checked against the image; None if it is to be estimated."""
+    if sigma is None:
+        return None
+    noise = sigma if isinstance(sigma, NoiseModel) else NoiseModel(per_channel("sigma", sigma))
+    if len(noise.sigma) not in (1, channels):
+        raise ValueError(f"sigma has {len(noise.sigma)} values, but the image has {channels} channel(s)")
+    return noise
+
+
+def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
+    sigma, values = min(noise.sigma), np.ma.getdata(image)
+    if values.size < _FEWEST_PIXELS_TO_JUDGE:
+        return
+    for part in (values[(0,) * (values.ndim - 2)][:8, :64], values):  # a corner usually settles it
+        span = float(np.fmax.reduce(part, axis=None)) - float(np.fmin.reduce(part, axis=None))
+        if 2 * span >= sigma:
+            return
+    if span > 0:
+        message = f"sigma={sigma:g} is in the image's own units, and its values span only {span:g}"
+        warnings.warn(message, UserWarning, stacklevel=4)
+
+
+def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
+    """What the call will return, and the plain array inside it."""
+    if dtype.kind != "f" and image.dtype.kind == "f" and not np.isfinite(np.ma.getdata(image)).all():
+        raise ValueError(f"dtype={dtype} cannot hold the image's NaN or infinite pixels")
+    out = np.empty(image.shape, dtype)
+    if not isinstance(image, np.ma.MaskedArray):
+        return out, out
+    fill_value = image.fill_value if dtype == image.dtype else None
+    return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
+
+
+def run(planner: Planner, image: ArrayLike, sigma: Sigma, shared: Shared, **guides: ArrayLike) -> np.ndarray:
+    """Denoise ``image``. Guides are further images of its shape, which reach the plan as further planes."""
+    settings, array = Settings.of(shared), as_image(image)
+    axis = find_channel_axis(array.shape, settings.channel_axis)
+    frames, guide_frames = to_frames(array, axis), []
+    for name, guide in guides.items():
+        if (guide := as_image(guide, name)).shape != array.shape:
+            raise ValueError(f"{name} has shape {guide.shape}, but the image has {array.shape}")
+        guide_frames.append(to_frames(guide, axis))
+    noise = stated_noise(sigma, frames.shape[-3])
+    if noise is not None:
+        _warn_about_units(array, noise)
+    result, out = empty_result(array, settings.output_type(array))
+
+    with settings.running():
+        noise = noise or fit([Region.of(frame) for frame in stack_sample(frames)])
+        for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
+            frame = frames[index]
+            region, sample = Region.of(frame), mosaic(frame)
+            recipe = Recipe.decide(
+                planner, region if sample is frame else Region.of(sample), noise, first_identical(frame)
+            )
+            recipe.apply(region, to_frames(out, axis)[index], *(Region.guide(g[index]) for g in guide_frames))
+    return result

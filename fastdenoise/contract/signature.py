@@ -1,0 +1,104 @@
+"""The keyword arguments that every method takes, and their place in ``help``."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypedDict, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import fastdenoise_kernels as kernels
+
+from .. import options, progress
+from ..arrays.layout import ChannelAxis
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Shared(TypedDict, total=False):
+    channel_axis: ChannelAxis
+    dtype: DTypeLike | None
+    threads: int | None
+    progress: Callable[[float], object] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`Shared`, checked and with its defaults."""
+
+    channel_axis: ChannelAxis = "auto"
+    dtype: DTypeLike | None = None
+    threads: int | None = None
+    progress: Callable[[float], object] | None = None
+
+    @classmethod
+    def of(cls, shared: Shared) -> "Settings":
+        if unknown := shared.keys() - Shared.__annotations__.keys():
+            raise TypeError(f"this method has no option {', '.join(map(repr, sorted(unknown)))}")
+        return cls(**shared)
+
+    def __post_init__(self) -> None:
+        if self.threads is not None:
+            options.integer("threads", self.threads, 1)
+        if self.progress is not None and not callable(self.progress):
+            raise TypeError(f"progress must be a function of the fraction done, not {self.progress!r}")
+        try:
+            real = self.dtype is None or np.dtype(self.dtype).kind in "iuf"
+        except TypeError:
+            real = False
+        if not real:
+            raise TypeError(f"dtype must be an integer or real float type, not {self.dtype!r}")
+
+    def output_type(self, image: Any) -> np.dtype:
+        return image.dtype if self.dtype is None else np.dtype(self.dtype)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Apply ``threads`` and ``progress`` to everything inside, nested calls included."""
+        limit = kernels.policy.threads
+        token = limit.set(limit.get() if self.threads is None else int(self.threads))
+        try:
+            with progress.reporting(self.progress):
+                yield
+        finally:
+            limit.reset(token)
+
+
+_LEADING = """Parameters
+----------
+image : array_like
+    Grey, multichannel or a stack, of any real type. NaN, infinite and masked pixels are left as they are.
+sigma : float or sequence of float, optional
+    The noise's standard deviation in the image's own units, for all channels or for each. By default the
+    noise is estimated.
+"""
+_TRAILING = """channel_axis : int, None or "auto"
+    The axis of the channels, or None for none. By default it is a last axis of 1 to 4.
+dtype : dtype, optional
+    The result's type, by default the image's. Integers are rounded and saturated; floats are not clipped.
+threads : int, optional
+    How many cores to use, by default all. The result does not depend on it.
+progress : callable, optional
+    Called with the fraction done, from 0 to 1.
+
+Returns
+-------
+numpy.ndarray
+    The denoised image, in the shape and units of ``image``.
+
+"""
+
+
+def public(function: _F) -> _F:
+    """Spell out ``**shared`` in a denoiser's signature, and add the common entries to its docstring."""
+    signature = inspect.signature(function)
+    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    shared = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(Settings).parameters.values()]
+    function.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    if function.__doc__:  # absent under python -OO
+        summary, rest = inspect.cleandoc(function.__doc__).split("Parameters\n----------\n")
+        parameters, sections = rest.split("\n\n", 1)
+        function.__doc__ = f"{summary}{_LEADING}{parameters}\n{_TRAILING}{sections}"
+    return function

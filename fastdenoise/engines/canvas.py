@@ -1,0 +1,70 @@
+"""Planes with mirrored margins, so that kernels never test for a border."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import fastdenoise_kernels as kernels
+
+_CACHE_LINE_FLOATS = 16
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+    """Zeros of a 32-bit type that start on a cache line."""
+    size = math.prod(shape)
+    raw: np.ndarray = np.zeros(size + _CACHE_LINE_FLOATS, dtype)
+    start = -(raw.ctypes.data // raw.itemsize) % _CACHE_LINE_FLOATS
+    return raw[start : start + size].reshape(shape)
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """The geometry of padded planes, which are float32 ``(channels, positions)``."""
+
+    height: int
+    width: int
+    margin: int
+    stride: int
+
+    @classmethod
+    def around(cls, planes: np.ndarray, reach: int, step: int = 1) -> "Canvas":
+        """Room to touch ``reach`` pixels past the planes, and for a last bundle of lanes ``step`` apart."""
+        height, width = planes.shape[-2:]
+        margin = reach + step
+        lines = math.ceil((width + 2 * margin + (kernels.simd.LANES + 1) * step) / _CACHE_LINE_FLOATS)
+        # An odd count of cache lines keeps a patch's rows from competing for one cache set.
+        return cls(height, width, margin, (lines | 1) * _CACHE_LINE_FLOATS)
+
+    def position(self, y: int, x: int) -> int:
+        return (self.margin + y) * self.stride + self.margin + x
+
+    def zeros(self, channels: int) -> np.ndarray:
+        return aligned_zeros((channels, (self.height + 2 * self.margin + 1) * self.stride))
+
+    def crop(self, padded: np.ndarray) -> np.ndarray:
+        """A ``(channels, height, width)`` view of the image itself."""
+        rows = padded.reshape(len(padded), -1, self.stride)
+        return rows[:, self.margin : self.margin + self.height, self.margin : self.margin + self.width]
+
+    def pad(self, planes: np.ndarray) -> np.ndarray:
+        padded = self.zeros(len(planes))
+        self.crop(padded)[...] = planes
+        return self.mirror(padded)
+
+    def mirror(self, padded: np.ndarray) -> np.ndarray:
+        """Rewrite the margins from the image, in place."""
+        rows = padded.reshape(len(padded), -1, self.stride)
+        _reflect(rows[:, self.margin : self.margin + self.height].swapaxes(1, 2), self.margin, self.width)
+        _reflect(rows, self.margin, self.height)
+        return padded
+
+
+def _reflect(array: np.ndarray, start: int, length: int) -> None:
+    """Extend ``array[:, start : start + length]`` symmetrically over the whole of axis 1."""
+    for edge in range(start, 0, -length):
+        count = min(length, edge)
+        array[:, edge - count : edge] = array[:, edge : edge + count][:, ::-1]
+    for edge in range(start + length, array.shape[1], length):
+        count = min(length, array.shape[1] - edge)
+        array[:, edge : edge + count] = array[:, edge - count : edge][:, ::-1]

@@ -1,0 +1,145 @@
+"""Match similar patches, hand the groups to a filter, and aggregate its estimates."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import fastdenoise_kernels as kernels
+
+from .. import progress
+from .canvas import Canvas, aligned_zeros
+
+MAX_RADIUS = 32
+MAX_GROUP = 256
+_RUN = 8  # offsets that the matching kernel takes at once
+_TILE_ROWS = 16
+_KEYS_PER_STRIP = 1 << 23  # bounds the memory that matches take
+
+
+@functools.cache
+def _runs(radius: int) -> np.ndarray:
+    """``(runs, 8, 2)`` offsets that cover about a disc, row by row."""
+    starts = []
+    for down in range(-radius, radius + 1):
+        chord = 2 * math.sqrt((radius + 0.5) ** 2 - down**2)
+        width = _RUN * max(1, round(chord / _RUN))
+        left = max(-radius, down % 2 - width // 2)  # an even width leans left and right in turn
+        starts += [(down, right) for right in range(left, left + width, _RUN)]
+    return np.array(starts)[:, None] + np.arange(_RUN)[:, None] * (0, 1)
+
+
+@functools.cache
+def _window(radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets within ``radius``, nearest first, and each run entry's index there (-1 if outside)."""
+    entries = _runs(radius).reshape(-1, 2)
+    inside = np.flatnonzero(entries[:, 1] <= radius)
+    order = inside[np.argsort((entries[inside] ** 2).sum(1), kind="stable")]
+    index = np.full(len(entries), -1)
+    index[order] = np.arange(len(order))
+    return entries[order], index.reshape(-1, _RUN)
+
+
+def window_offsets(radius: int) -> np.ndarray:
+    """The ``(count, 2)`` displacements that a search of this radius tries; ties go to the earlier."""
+    return _window(radius)[0]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which patches are references, and where and how many neighbours each looks for."""
+
+    patch_size: int
+    step: int
+    search_radius: int
+    group_size: int
+    shift: int = 0  # moves the grid up and left; passes that differ in it share no references
+
+    def __post_init__(self) -> None:
+        if self.step > self.patch_size:
+            raise ValueError(f"step={self.step} would leave gaps between patches of size {self.patch_size}")
+        if self.group_size > (count := len(window_offsets(self.search_radius))):
+            raise ValueError(
+                f"group_size={self.group_size} is more than the {count} patches "
+                f"within search_radius={self.search_radius}"
+            )
+
+    def references(self, length: int) -> int:
+        """How many references cover this many pixels."""
+        return max(0, math.ceil((length - self.patch_size) / self.step)) + 1
+
+    @property
+    def reach(self) -> int:
+        """How far from a pixel lie the pixels that its estimate depends on."""
+        return 2 * self.search_radius + self.patch_size - 1
+
+
+def canvas_for(planes: np.ndarray, *searches: Search) -> Canvas:
+    """A canvas on which all of these searches stay in bounds."""
+    reach = max(search.search_radius + search.patch_size for search in searches) + _RUN
+    return Canvas.around(planes, reach, max(search.step for search in searches))
+
+
+@functools.lru_cache(64)
+def _tiles(rows: int, bundles: int, search: Search) -> tuple[np.ndarray, list[np.ndarray]]:
+    """All tiles, and the same in turns, within which no two reach the same pixels."""
+    footprint = 2 * search.search_radius + search.patch_size + _RUN - search.step
+    height = max(_TILE_ROWS, math.ceil((footprint - _RUN) / search.step))
+    period = 1 + math.ceil(footprint / (kernels.simd.LANES * search.step))
+    first, bundle = np.mgrid[0:rows:height, :bundles]
+    tiles = np.stack([first, np.minimum(height, rows - first), bundle], axis=-1).astype(np.int64)
+    turns = [tiles[y::2, x::period].reshape(-1, 3).copy() for y in range(2) for x in range(period)]
+    return tiles.reshape(-1, 3), turns
+
+
+def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[Any, list[np.ndarray]]]:
+    """Yield the groups of one padded plane, a strip of references at a time, with their tiles in turns."""
+    lanes, step, radius = kernels.simd.LANES, search.step, search.search_radius
+    overhang = search.shift % step
+    rows, columns = (search.references(side + overhang) for side in (canvas.height, canvas.width))
+    bundles, ranks = math.ceil(columns / lanes), _RUN * math.ceil(search.group_size / _RUN)
+
+    offsets, index = _window(radius)
+    tags = np.where(index < 0, kernels.matching.EXCLUDED, index).astype(np.int32)
+    runs = (_runs(radius)[:, 0] + radius).astype(np.int64)
+    flat_offsets = (offsets[:, 0] * canvas.stride + offsets[:, 1]).astype(np.int32)
+    index_mask = (1 << (len(offsets) - 1).bit_length()) - 1
+
+    strip = min(rows, 2 * _TILE_ROWS * max(1, _KEYS_PER_STRIP // (2 * _TILE_ROWS * bundles * ranks * lanes)))
+    keys = aligned_zeros((strip, bundles, ranks, lanes), np.int32)
+    for top in progress.steps(range(0, rows, strip)):
+        origin = canvas.position(top * step - overhang, -overhang)
+        grid = kernels.groups.Grid(origin, canvas.stride, step, search.patch_size, columns)
+        groups = kernels.groups.Groups(grid, search.group_size, keys[: rows - top], index_mask, flat_offsets)
+        tiles, turns = _tiles(len(groups.keys), bundles, search)
+        bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
+        kernels.matching.match(
+            len(tiles), tiles, guide, kernels.matching.Window(radius, runs, tags, bounds), groups
+        )
+        yield groups, turns
+
+
+def distances(groups: Any) -> np.ndarray:
+    """``(rows, columns, group_size)`` summed squared differences, to about three digits."""
+    values = (groups.keys[:, :, : groups.size] & ~groups.index_mask).view(np.float32)
+    return values.swapaxes(2, 3).reshape(len(values), -1, groups.size)[:, : groups.grid.columns]
+
+
+def normalise(canvas: Canvas, sums: Any, taper: np.ndarray) -> np.ndarray:
+    """Turn weighted sums of patches, each multiplied by ``outer(taper, taper)``, into padded planes."""
+    pixels = kernels.groups.Grid(canvas.position(0, 0), canvas.stride, 1, len(taper), canvas.width)
+    tiles = math.ceil(canvas.height / kernels.aggregate.ROWS_PER_TILE)
+    kernels.aggregate.normalise(tiles, sums, pixels, canvas.height, taper.astype(np.float32))
+    return canvas.mirror(sums.values)
+
+
+def filter_groups(
+    canvas: Canvas, guide: np.ndarray, search: Search, group_filter: Any, settings: Any, sums: Any
+) -> None:
+    """Run ``group_filter(tiles, groups, settings, sums)`` over the groups matched on ``guide``."""
+    for groups, turns in match(canvas, guide, search):
+        for tiles in turns:
+            group_filter(len(tiles), tiles, groups, settings, sums)

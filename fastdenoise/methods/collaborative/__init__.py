@@ -1,0 +1,1 @@
+"""Methods that filter groups of similar patches in a transform domain."""

@@ -1,0 +1,154 @@
+"""Block matching and 3-D filtering."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines import groups
+from ...engines.canvas import Canvas, aligned_zeros
+from ...engines.groups import Search
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+PATCH = 8
+GROUP_SIZES = (4, 8, 16, 32)
+BALANCED = (Search(PATCH, 3, 16, 16), Search(PATCH, 4, 18, 32, shift=2))
+FAST = (Search(PATCH, 4, 8, 8), Search(PATCH, 6, 12, 16, shift=2))
+
+_KAISER_BETA = 2.5
+_BIOR_FREQUENCIES = (0, 1, 2.5, 2.5, 5.5, 5.5, 5.5, 5.5)
+_KNOTS = (0, 2, 5, 9)
+# Multiples of sigma by radial frequency, for the group's mean and for its other Haar coefficients, at low
+# and at high noise. Overlapping patches share noise, which the paper's single value cannot account for.
+_LEVELS = (12.0, 40.0)
+_THRESHOLDS = np.array(
+    [[[3.0, 2.05, 2.4, 1.9], [3.15, 2.6, 2.95, 2.2]], [[3.0, 2.6, 3.0, 2.0], [3.15, 2.35, 2.95, 2.3]]]
+)
+_WIENER_NOISE = np.array(
+    [[[1.85, 1.2, 0.7, 1.3], [1.15, 0.9, 0.75, 1.3]], [[2.3, 1.2, 0.7, 1.8], [1.15, 0.9, 0.67, 1.6]]]
+)
+
+
+def _in_octets(table: np.ndarray) -> np.ndarray:
+    """Repeat a last axis of eight across the lanes."""
+    tiled = aligned_zeros((*table.shape[:-1], kernels.simd.LANES))
+    tiled[...] = np.tile(table, kernels.simd.OCTETS)
+    return tiled
+
+
+@functools.cache
+def _basis(wiener: bool) -> np.ndarray:
+    """The 1-D analysis functions, as rows."""
+    return np.array((kernels.transforms.DCT if wiener else kernels.transforms.BIOR).forward([*np.eye(PATCH)]))
+
+
+@functools.cache
+def _taper() -> np.ndarray:
+    return np.kaiser(PATCH, _KAISER_BETA)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass of matching and filtering."""
+
+    search: Search
+    wiener: bool
+    levels: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def tuned(cls, scene: Scene, search: Search, wiener: bool) -> "Stage":
+        low, high = _WIENER_NOISE if wiener else _THRESHOLDS
+        mean, others = low + (high - low) * scene.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
+        frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
+        radial = np.hypot.outer(frequencies, frequencies)
+        multiples = np.interp(radial, _KNOTS, others)[:, None].repeat(search.group_size, 1)
+        multiples[:, 0] = np.interp(radial, _KNOTS, mean)
+        multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
+        return cls.scaled(search, wiener, multiples, np.ones((scene.channels, PATCH, PATCH)))
+
+    @classmethod
+    def scaled(cls, search: Search, wiener: bool, multiples: np.ndarray, variances: np.ndarray) -> "Stage":
+        """From ``multiples[u, member, v]`` of the noise's ``variances[channel, u, v]``."""
+        gains = (_basis(wiener) ** 2).sum(1)
+        supports = np.array(kernels.transforms.haar_supports(search.group_size))
+        levels = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
+        return cls(search, wiener, _in_octets(levels), _in_octets(variances))
+
+    def run(self, canvas: Canvas, noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
+        window = _in_octets(np.outer(_taper(), _taper()))
+        stage = kernels.bm3d.Stage(noisy, pilot, self.wiener, self.levels, self.variances, window)
+        sums = kernels.groups.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
+        groups.filter_groups(canvas, pilot[0], self.search, kernels.bm3d.filter_groups, stage, sums)
+        return groups.normalise(canvas, sums, _taper())
+
+
+def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
+    stages = [Stage.tuned(scene, search, wiener=i > 0) for i, search in enumerate(searches)]
+
+    def apply(planes: np.ndarray, pilot: np.ndarray | None = None) -> np.ndarray:
+        canvas = groups.canvas_for(planes, *searches)
+        noisy = canvas.pad(planes)
+        estimate = noisy if pilot is None else canvas.pad(pilot)
+        for stage in progress.steps(stages if pilot is None else stages[1:]):
+            estimate = stage.run(canvas, noisy, estimate)
+        return canvas.crop(estimate)
+
+    return Plan(apply, sum(s.reach for s in searches), math.lcm(*(s.step for s in searches)))
+
+
+@public
+def bm3d(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    pilot: ArrayLike | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by block matching and 3-D filtering (BM3D).
+
+    Stacks of similar 8x8 patches are sparse in a 3-D transform. The first stage thresholds their
+    coefficients. The second matches again on that pilot, and scales each noisy coefficient by the Wiener
+    gain ``b**2 / (b**2 + sigma**2)``, where ``b`` is the pilot's. Channels are decorrelated, and share the
+    groups matched on the strongest.
+
+    Unlike the paper, groups have a fixed size, and the thresholds vary with frequency.
+
+    Parameters
+    ----------
+    search_radius : int, optional
+        How far to look for similar patches, from 1 to 32. The default is 16 in the first stage, then 18.
+    group_size : {4, 8, 16, 32}, optional
+        Patches in a group. The default is 16, then 32.
+    step : int, optional
+        The distance between reference patches, from 1 to 8. The default is 3, then 4.
+    pilot : array_like, optional
+        An estimate of the clean image, in its shape and units, to use instead of the first stage.
+
+    References
+    ----------
+    Dabov, Foi, Katkovnik and Egiazarian, "Image denoising by sparse 3-D transform-domain collaborative
+    filtering", IEEE Transactions on Image Processing 16(8), 2007.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.bm3d(noisy, 25)) > 28
+    True
+    """
+    chosen = options.given(search_radius=search_radius, group_size=group_size, step=step)
+    if group_size is not None:
+        options.choice("group_size", group_size, GROUP_SIZES)
+    searches = tuple(replace(search, **chosen) for search in BALANCED)
+    guides = {} if pilot is None else {"pilot": pilot}
+    return run(functools.partial(plan_bm3d, searches=searches), image, sigma, shared, **guides)

@@ -1,0 +1,49 @@
+"""The two steps of every method: decide once from a sample, then apply anywhere.
+
+Methods see *planes*: float32 ``(channels, rows, columns)``, finite, centred, in units of the noise's
+standard deviation, with the channels decorrelated and the one that has the most detail first.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Scene:
+    """What a method may know of a frame while it plans."""
+
+    level: float
+    """Noise relative to contrast, as the sigma that it would be on a typical 0..255 photograph."""
+    channels: int
+    read_sample: Callable[[], np.ndarray]
+
+    @functools.cached_property
+    def sample(self) -> np.ndarray:
+        """Planes to learn from: the frame or blocks of it, with outliers clipped."""
+        return self.read_sample()
+
+    def pick(self, table: dict[float, _T]) -> _T:
+        """The first entry whose key is at least the level, or the last."""
+        return next((value for limit, value in table.items() if self.level <= limit), [*table.values()][-1])
+
+    def blend(self, table: dict[float, float]) -> float:
+        """The value at this level, interpolated between the table's levels."""
+        return float(np.interp(self.level, list(table), list(table.values())))
+
+
+class Plan(NamedTuple):
+    apply: Callable[..., np.ndarray]
+    """Planes to denoised planes. It leaves its argument as it is."""
+    halo: int
+    """How many pixels around a region affect its result."""
+    alignment: int = 1
+    """A region gives the whole frame's result if it starts on a multiple of this."""
+
+
+Planner: TypeAlias = Callable[[Scene], Plan]

@@ -1,0 +1,53 @@
+"""Progress reports from nested loops, without passing a callback down through every function."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+class _Span:
+    """The part of the whole job that the innermost running step stands for."""
+
+    def __init__(self, callback: Callable[[float], object]) -> None:
+        self.callback = callback
+        self.start, self.size, self.reported = 0.0, 1.0, 0.0
+
+    def report(self, fraction: float) -> None:
+        if fraction > self.reported:
+            self.reported = fraction
+            self.callback(fraction)
+
+
+_span: ContextVar[_Span | None] = ContextVar("span", default=None)
+
+
+@contextlib.contextmanager
+def reporting(callback: Callable[[float], object] | None) -> Iterator[None]:
+    """Send the fraction done to ``callback``. With None, an enclosing call's callback carries on."""
+    if callback is None:
+        yield
+        return
+    span = _Span(callback)
+    token = _span.set(span)
+    try:
+        yield
+    finally:
+        _span.reset(token)
+    span.report(1.0)
+
+
+def steps(items: Sequence[_T]) -> Iterator[_T]:
+    """Iterate over items of about equal cost, reporting after each."""
+    span = _span.get()
+    if span is None:
+        yield from items
+        return
+    start, size = span.start, span.size
+    for done, item in enumerate(items):
+        span.start, span.size = start + size * done / len(items), size / len(items)
+        yield item
+        span.report(min(start + size * (done + 1) / len(items), 1.0))
+    span.start, span.size = start, size

@@ -1,0 +1,162 @@
+"""These failures are signals and stale files, so each case runs in a process of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+import fastdenoise as fd
+import fastdenoise_kernels as kernels
+from tests.images import grey, noisy
+
+IMAGE = "import numpy as np\nimage = np.random.default_rng(0).normal(size=(130, 150))\n"
+# The smallest kernel stands for all in the tests of the cache.
+FILL = """
+import logging, sys, numpy as np
+logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+from fastdenoise_kernels import regions
+state = np.array([1, 0, 0, 0], np.uint8)
+regions.grow_fill(1, state, np.array([[1, 0, 1, 0], [1, 1, 0, 0]], bool), 2)
+assert (state == regions.FILL).all()
+"""
+
+
+def start(code, **environment):
+    command = [sys.executable, "-W", "ignore", "-c", code]
+    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    output = process.communicate(timeout=600)[0]
+    assert process.returncode == 0
+    return output
+
+
+def python(code, **environment):
+    return finish(start(code, **environment))
+
+
+def test_import_leaves_numba_alone():
+    assert (
+        python("import sys, fastdenoise as fd; list(fd.METHODS); print('numba' in sys.modules)") == "False\n"
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_threads_and_forks(layer):
+    code = """
+        import multiprocessing, os
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+        import fastdenoise as fd
+        def work(_):
+            return fd.bm3d(image, 1, threads=2)
+        environment = dict(os.environ)
+        expected = work(0)
+        assert multiprocessing.get_start_method(allow_none=True) is None and environment == os.environ
+        for pool in ThreadPoolExecutor(4), ProcessPoolExecutor(2, multiprocessing.get_context("fork")):
+            with pool:
+                print(all(np.array_equal(result, expected) for result in pool.map(work, range(12))))
+    """
+    assert python(IMAGE + textwrap.dedent(code), NUMBA_THREADING_LAYER=layer) == "True\nTrue\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_may_import_first():
+    code = """
+        import multiprocessing, numba
+        from concurrent.futures import ProcessPoolExecutor
+        numba.get_num_threads()
+        def work():
+            import fastdenoise as fd
+            return fd.bm3d(image, 1, threads=2).shape
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            print(pool.submit(work).result())
+    """
+    assert python(IMAGE + textwrap.dedent(code)) == "(130, 150)\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
+def test_one_cpu_starts_no_pool():
+    code = """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import fastdenoise as fd, numba, pytest
+        fd.denoise(image)
+        print(pytest.raises(ValueError, numba.threading_layer).value)
+    """
+    assert "not initialized" in python(IMAGE + textwrap.dedent(code))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_stops_a_call_midway():
+    code = """
+        import fastdenoise as fd
+        fd.bm3d(image, 1)
+        large, done = np.tile(image, (20, 20)), [0]
+        try:
+            print(flush=True)
+            fd.bm3d(large, 1, step=1, search_radius=32, progress=done.append)
+        except KeyboardInterrupt:
+            print(done[-1] < 0.5)
+    """
+    process = start(IMAGE + textwrap.dedent(code))
+    process.stdout.readline()
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.5)
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == "True\n"
+
+
+def test_repeated_calls_neither_compile_nor_grow():
+    image = noisy(grey(32, 32))
+    fd.denoise(image, 30)
+    tracemalloc.start()
+    with numba.core.event.install_recorder("numba:compile") as compiles:
+        held = []
+        for sigmas in np.linspace(30, 1, 300).reshape(2, -1):
+            for sigma in sigmas:
+                fd.denoise(image, sigma)
+            held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert not compiles.buffer
+    assert held[1] - held[0] < 100_000
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A private copy of the kernels, and the environment that selects it."""
+    package = tmp_path / "fastdenoise_kernels"
+    shutil.copytree(Path(kernels.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    return package, {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""}
+
+
+def test_the_cache_survives_races_damage_and_edits(install):
+    package, environment = install
+    for process in [start(FILL, **environment) for _ in range(8)]:
+        finish(process)
+    assert "Compiling" not in python(FILL, **environment)
+    for pattern in ("*.nbc", "*.nbi"):
+        (damaged,) = package.rglob(pattern)
+        damaged.write_bytes(b"")
+        assert "Compiling" in python(FILL, **environment)
+    assert "Compiling" not in python(FILL, **environment)
+    with (package / "simd" / "ops.py").open("a") as helper:
+        helper.write("# edited\n")
+    assert "Compiling" in python(FILL, **environment)
+
+
+def test_nowhere_to_cache(install):
+    package, environment = install
+    blocked = package / "__pycache__"
+    blocked.touch()  # a file in a folder's place stops even root
+    python(FILL, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), **environment)
+    assert not list(package.parent.rglob("*.nbi"))

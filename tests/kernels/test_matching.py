@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from fastdenoise.engines import groups
+from fastdenoise.engines.groups import Search, window_offsets
+from tests.kernels.matches import matched
+from tests.reference import patches
+
+
+@st.composite
+def searches(draw):
+    patch, radius = draw(st.integers(3, 16)), draw(st.integers(1, 32))
+    size = draw(st.integers(2, min(256, len(window_offsets(radius)))))
+    return Search(patch, draw(st.integers(1, patch)), radius, size, draw(st.integers(0, 5)))
+
+
+@given(searches(), st.integers(1, 45), st.integers(1, 45))
+@example(Search(16, 1, 32, 250), 35, 37)
+@example(Search(8, 3, 16, 16), 71, 59)
+def test_groups_are_the_nearest_patches(search, height, width):
+    plane = np.random.default_rng(0).normal(size=(height, width)).astype(np.float32)
+    expected = patches.candidates(plane, search, window_offsets(search.search_radius))
+    for corners, distances, (others, truth) in zip(*matched(plane, search), expected, strict=True):
+        assert tuple(corners[0]) == tuple(others[0])
+        lookup = dict(zip(map(tuple, others), truth, strict=True))
+        found = [lookup.pop(tuple(corner)) for corner in corners]
+        np.testing.assert_allclose(found, np.sort(truth)[: search.group_size], rtol=2e-3)
+        np.testing.assert_allclose(np.where(distances < 1e29, distances, np.inf), found, rtol=2e-3)
+
+
+def test_strips_do_not_change_the_groups(monkeypatch):
+    plane, search = np.random.default_rng(0).normal(size=(133, 21)).astype(np.float32), Search(6, 2, 5, 8)
+    whole = matched(plane, search)[0]
+    monkeypatch.setattr(groups, "_KEYS_PER_STRIP", 1)
+    np.testing.assert_array_equal(matched(plane, search)[0], whole)
+
+
+@pytest.mark.parametrize("radius", range(1, 33))
+def test_the_window_reaches_its_radius_and_no_further(radius):
+    offsets = window_offsets(radius)
+    assert abs(offsets).max() == radius
+    assert len(np.unique(offsets, axis=0)) == len(offsets) > 2.8 * radius**2
+
+
+@given(searches())
+def test_tiles_of_one_turn_share_no_pixel(search):
+    lanes, reach = groups.kernels.simd.LANES, search.search_radius
+    tiles, turns = groups._tiles(100, 9, search)
+    assert sorted(map(tuple, np.concatenate(turns))) == sorted(map(tuple, tiles))
+    for turn in turns:
+        touched = np.zeros((100 * search.step + 100, 9 * lanes * search.step + 100), np.uint8)
+        for first, count, bundle in turn:
+            top, left = first * search.step, bundle * lanes * search.step
+            height = (count - 1) * search.step + 2 * reach + search.patch_size
+            width = (lanes - 1) * search.step + 2 * reach + -(-search.patch_size // 8) * 8
+            touched[top : top + height, left : left + width] += 1
+        assert touched.max() <= 1

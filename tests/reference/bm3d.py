@@ -1,0 +1,38 @@
+"""One stage of BM3D with explicit transform matrices."""
+
+import numpy as np
+import pywt
+import scipy.fft
+
+from .patches import aggregate, pad, patch
+
+
+def wavelet_matrix(name, size):
+    """The periodic wavelet transform, its rows scaled to unit norm."""
+    details, smooth = [], np.eye(size)
+    while len(smooth) > 1:
+        smooth, detail = pywt.dwt(smooth, name, "periodization", axis=0)
+        details.insert(0, detail)
+    matrix = np.vstack([smooth, *details])
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+
+
+def stage(noisy, pilot, groups, levels, variances, taper):
+    """``levels[member, v, u]`` are squared thresholds, or with a pilot the Wiener filter's noise variances."""
+    square = wavelet_matrix("bior1.5", 8) if pilot is None else scipy.fft.dct(np.eye(8), axis=0, norm="ortho")
+    across, inverse = wavelet_matrix("haar", groups.shape[1]), np.linalg.inv(square)
+
+    def spectrum(padded, corners):
+        return np.tensordot(across, [square @ patch(padded, corner, 8) @ square.T for corner in corners], 1)
+
+    padded, guide, estimates = pad(noisy), None if pilot is None else pad(pilot), []
+    for corners in groups:
+        values = spectrum(padded, corners)
+        if guide is None:
+            gains = values**2 > levels
+        else:
+            gains = spectrum(guide, corners) ** 2 / (spectrum(guide, corners) ** 2 + levels)
+        weight = np.outer(taper, taper) / (gains**2 * variances).sum()
+        filtered = inverse @ np.tensordot(across.T, values * gains, 1) @ inverse.T
+        estimates += [(corner, values, weight) for corner, values in zip(corners, filtered, strict=True)]
+    return aggregate(noisy.shape, estimates)
