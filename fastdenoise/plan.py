@@ -21,6 +21,8 @@ class Scene:
     level: float
     """Noise relative to contrast, as the sigma that it would be on a typical 0..255 photograph."""
     channels: int
+    detailed_channels: int
+    """How many of the leading planes have detail that rivals the first one's."""
     read_sample: Callable[[], np.ndarray]
 
     @functools.cached_property

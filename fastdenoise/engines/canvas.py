@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Canvas:
         # An odd count of cache lines keeps a patch's rows from competing for one cache set.
         return cls(height, width, margin, (lines | 1) * _CACHE_LINE_FLOATS)
 
+    def pixels(self, patch_size: int = 1) -> Any:
+        """The grid with a reference at every pixel."""
+        return kernels.groups.Grid(self.position(0, 0), self.stride, 1, patch_size, self.width)
+
     def position(self, y: int, x: int) -> int:
         return (self.margin + y) * self.stride + self.margin + x
 
@@ -68,3 +73,11 @@ def _reflect(array: np.ndarray, start: int, length: int) -> None:
     for edge in range(start + length, array.shape[1], length):
         count = min(length, array.shape[1] - edge)
         array[:, edge : edge + count] = array[:, edge - count : edge][:, ::-1]
+
+
+def padded_copy(matrix: np.ndarray, row_multiple: int, column_multiple: int) -> np.ndarray:
+    """An aligned float32 copy, grown with zeros to whole multiples."""
+    rows, columns = matrix.shape
+    copy = aligned_zeros((rows + -rows % row_multiple, columns + -columns % column_multiple))
+    copy[:rows, :columns] = matrix
+    return copy

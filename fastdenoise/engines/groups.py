@@ -54,8 +54,8 @@ class Search:
 
     patch_size: int
     step: int
-    search_radius: int
-    group_size: int
+    search_radius: int = 0
+    group_size: int = 1
     shift: int = 0  # moves the grid up and left; passes that differ in it share no references
 
     def __post_init__(self) -> None:
@@ -100,7 +100,10 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
     lanes, step, radius = kernels.simd.LANES, search.step, search.search_radius
     overhang = search.shift % step
     rows, columns = (search.references(side + overhang) for side in (canvas.height, canvas.width))
-    bundles, ranks = math.ceil(columns / lanes), _RUN * math.ceil(search.group_size / _RUN)
+    bundles, ranks = (
+        math.ceil(columns / lanes),
+        _RUN * math.ceil(search.group_size / _RUN) if search.group_size > 1 else 1,
+    )
 
     offsets, index = _window(radius)
     tags = np.where(index < 0, kernels.matching.EXCLUDED, index).astype(np.int32)
@@ -115,10 +118,10 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
         grid = kernels.groups.Grid(origin, canvas.stride, step, search.patch_size, columns)
         groups = kernels.groups.Groups(grid, search.group_size, keys[: rows - top], index_mask, flat_offsets)
         tiles, turns = _tiles(len(groups.keys), bundles, search)
-        bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
-        kernels.matching.match(
-            len(tiles), tiles, guide, kernels.matching.Window(radius, runs, tags, bounds), groups
-        )
+        if search.group_size > 1:  # otherwise the keys' zeros already name each reference itself
+            bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
+            window = kernels.matching.Window(radius, runs, tags, bounds)
+            kernels.matching.match(len(tiles), tiles, guide, window, groups)
         yield groups, turns
 
 
@@ -130,9 +133,8 @@ def distances(groups: Any) -> np.ndarray:
 
 def normalise(canvas: Canvas, sums: Any, taper: np.ndarray) -> np.ndarray:
     """Turn weighted sums of patches, each multiplied by ``outer(taper, taper)``, into padded planes."""
-    pixels = kernels.groups.Grid(canvas.position(0, 0), canvas.stride, 1, len(taper), canvas.width)
     tiles = math.ceil(canvas.height / kernels.aggregate.ROWS_PER_TILE)
-    kernels.aggregate.normalise(tiles, sums, pixels, canvas.height, taper.astype(np.float32))
+    kernels.aggregate.normalise(tiles, sums, canvas.pixels(), canvas.height, taper.astype(np.float32))
     return canvas.mirror(sums.values)
 
 
@@ -143,3 +145,12 @@ def filter_groups(
     for groups, turns in match(canvas, guide, search):
         for tiles in turns:
             group_filter(len(tiles), tiles, groups, settings, sums)
+
+
+def estimate(
+    canvas: Canvas, guide: np.ndarray, search: Search, group_filter: Any, settings: Any
+) -> np.ndarray:
+    """Padded planes, as many as ``guide`` has, from a filter that gives each patch one weight."""
+    sums = kernels.groups.Sums(canvas.zeros(len(guide)), canvas.zeros(1))
+    filter_groups(canvas, guide[0], search, group_filter, settings, sums)
+    return normalise(canvas, sums, np.ones(search.patch_size))

@@ -1,8 +1,13 @@
 from . import aggregate as aggregate
 from . import bm3d as bm3d
 from . import groups as groups
+from . import ksvd as ksvd
 from . import matching as matching
+from . import patches as patches
 from . import policy as policy
+from . import product as product
+from . import pursuit as pursuit
 from . import regions as regions
 from . import simd as simd
 from . import transforms as transforms
+from . import windows as windows

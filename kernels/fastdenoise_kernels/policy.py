@@ -52,6 +52,11 @@ def routine(function: _F) -> _F:
     return njit(forceinline=False, no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function)
 
 
+def allocator(function: _F) -> _F:
+    """Compile a helper that builds a kernel's scratch."""
+    return njit(forceinline=False, no_cpython_wrapper=True, _nrt=True, **_FLAGS)(function)
+
+
 class _TicketsType(types.SimpleIteratorType):
     def __init__(self) -> None:
         super().__init__("tickets", types.int64)

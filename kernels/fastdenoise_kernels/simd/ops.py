@@ -99,3 +99,11 @@ def key_min(a: Vec, b: Vec) -> Vec:
 @traced
 def key_max(a: Vec, b: Vec) -> Vec:
     return from_bits(call(f"llvm.smax.v{LANES}i32", INTS, bits(a), bits(b)))
+
+
+@traced
+def peak_index(keys: Vec, index_mask: int) -> Any:
+    """The index in the greatest key plus its lane, for keys tagged with the index of their first lane."""
+    numbered = now.builder.or_(bits(keys), INTS(list(range(LANES))))
+    peak = Value(call(f"llvm.vector.reduce.smax.v{LANES}i32", INT32, numbered), types.int32)
+    return Value(now.builder.and_(scalar(peak), scalar(index_mask)), types.int64)

@@ -1,0 +1,64 @@
+"""Means over a window, weighted by the distance between patches or pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import fastdenoise_kernels as kernels
+
+from .canvas import Canvas
+
+_TILE = (48, 128)
+
+
+def _tiles(canvas: Canvas) -> np.ndarray:
+    """Tops, lefts, heights and widths of about equal tiles."""
+    height, width = (
+        math.ceil(side / math.ceil(side / most))
+        for side, most in zip((canvas.height, canvas.width), _TILE, strict=True)
+    )
+    width += -width % 16
+    top, left = np.mgrid[0 : canvas.height : height, 0 : canvas.width : width].reshape(2, -1)
+    sizes = (
+        np.minimum(height, canvas.height - top),
+        np.minimum(width, canvas.width + -canvas.width % 16 - left),
+    )
+    return np.stack([top, left, *sizes], axis=1).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A neighbour at distance ``r`` weighs ``exp(-max(d - allowance, 0) / bandwidth - r**2 / (2 spread**2))``,
+    where ``d`` is the mean squared difference of their patches in the first ``guides`` planes."""
+
+    patch_size: int
+    search_radius: int
+    guides: int
+    bandwidth: float
+    allowance: float = 0.0
+    spread: float = math.inf
+    own_weight: float = 1.0
+
+    @property
+    def reach(self) -> int:
+        return self.search_radius + self.patch_size - 1
+
+    def average(self, planes: np.ndarray) -> np.ndarray:
+        canvas = Canvas.around(planes, self.reach + 1)
+        radius, terms = self.search_radius, self.guides * self.patch_size**2
+        offsets = np.mgrid[0 : radius + 1, -radius : radius + 1].reshape(2, -1).T[radius + 1 :]
+        offsets = offsets[(offsets**2).sum(1) <= radius * (radius + 1)].astype(np.int64, order="C")
+        remoteness = (offsets**2).sum(1) / (2 * self.spread**2 * math.log(2))
+        window = kernels.windows.Window(
+            canvas.pad(planes),
+            self.guides,
+            offsets,
+            remoteness.astype(np.float32),
+            1 / (self.bandwidth * terms * math.log(2)),
+            float(self.allowance * terms),
+            float(self.own_weight),
+        )
+        tiles, out = _tiles(canvas), canvas.zeros(len(planes))
+        kernels.windows.non_local_means(len(tiles), tiles, canvas.pixels(self.patch_size), window, out)
+        return canvas.crop(out)

@@ -1,0 +1,1 @@
+"""Methods that replace a pixel with a weighted mean of its neighbours."""

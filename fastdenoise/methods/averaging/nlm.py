@@ -1,0 +1,85 @@
+"""Non-local means."""
+
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.windows import Weights
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
+_RADII = {16.0: 4, 35.0: 5, 100.0: 7}
+_BANDWIDTHS = {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22}  # for the default patch size
+_SPREADS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
+_OWN_WEIGHTS = {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12}
+_WIDEST_TUNED = 7
+_FAINT_LEVEL = 2.0
+_MOST_FAINT_GUIDES = 4
+_NOISE_DISTANCE = 2.0  # between two noisy copies of one patch
+
+
+@public
+def nlm(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by non-local means (NLM).
+
+    Each pixel becomes a weighted mean of those around it. A pair of patches at mean squared difference ``d``
+    weighs ``exp(-max(d - 2 sigma**2, 0) / (h sigma)**2)``, less with distance, and lends that weight to all of
+    its pixels. ``h`` follows from the noise level. The cost does not grow with the area of a patch.
+
+    Parameters
+    ----------
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default grows with the noise.
+    search_radius : int, optional
+        The radius of the disc that is averaged, from 1 to 32. The default grows from 4 to 7 with the noise.
+
+    References
+    ----------
+    Buades, Coll and Morel, "A non-local algorithm for image denoising", CVPR 2005.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.nlm(noisy, 25)) > 27
+    True
+    """
+    chosen = options.given(patch_size=patch_size, search_radius=search_radius)
+
+    def weights(scene: Scene, guides: int, level: float) -> Weights:
+        scene = replace(scene, level=level)
+        usual, radius = scene.pick(_PATCH_SIZES), chosen.get("search_radius", scene.pick(_RADII))
+        side = chosen.get("patch_size", usual)
+        return Weights(
+            side,
+            radius,
+            guides,
+            bandwidth=scene.blend(_BANDWIDTHS) * usual / side / guides**0.5,
+            allowance=_NOISE_DISTANCE,
+            spread=scene.blend(_SPREADS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
+            own_weight=scene.blend(_OWN_WEIGHTS),
+        )
+
+    def plan(scene: Scene) -> Plan:
+        # Planes with little detail, such as a photograph's colour, can be averaged across the others' edges.
+        strong, faint = scene.detailed_channels, scene.channels - scene.detailed_channels
+        first = weights(scene, strong, scene.level / (scene.channels / strong) ** 0.5)
+        if not faint:
+            return Plan(first.average, first.reach)
+        rest = weights(scene, min(faint, _MOST_FAINT_GUIDES), scene.level * _FAINT_LEVEL)
+        return Plan(
+            lambda planes: np.concatenate([first.average(planes[:strong]), rest.average(planes[strong:])]),
+            max(first.reach, rest.reach),
+        )
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,1 @@
+"""Methods that code patches sparsely over a dictionary."""

@@ -1,0 +1,165 @@
+"""K-SVD denoising."""
+
+import math
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, priors, progress
+from ...contract import Shared, public, run
+from ...engines import groups
+from ...engines.groups import Search
+from ...engines.patches import mean_free, sample_patches
+from ...noise import Sigma
+from ...plan import Plan, Scene
+from ...sparse import dct_dictionary, wavelet_dictionary
+from ...sparse.greedy import compile_dictionary
+from ...sparse.learning import train
+from ...sparse.problem import MOST_ATOMS, as_rows, unit_rows
+
+_NAMED = ("adaptive", "trained", "dct", "wavelet")
+_TRAINED_PATCH = 8
+_GAIN = 1.15  # the paper's
+_NOISY_SHARE = {5.0: 6.0, 10.0: 3.0, 25.0: 1.5, 50.0: 0.6, 100.0: 0.3}  # in patch estimates
+_TRAINING_PATCHES = 40_000
+_PIXELS_PER_TRAINING_PATCH = 4
+_ITERATIONS = 6
+_DISAGREEMENT_ROUNDS = 3
+
+
+def starting_atoms(name: str, side: int) -> np.ndarray:
+    if name == "trained" or (name == "adaptive" and side == _TRAINED_PATCH):
+        return priors.load("dictionary")["atoms"]
+    return (wavelet_dictionary if name == "wavelet" else dct_dictionary)(side)[1:]
+
+
+def error_bound(pixels: int) -> float:
+    """The squared norm that a patch of pure noise rarely exceeds: the paper's, at the same odds for any size."""
+    return pixels * (1 + (_GAIN**2 - 1) * math.sqrt(_TRAINED_PATCH**2 / pixels))
+
+
+def adapt(atoms: np.ndarray, scene: Scene, iterations: int, seed: int) -> np.ndarray:
+    """Train on those of the frame's patches that hold more than noise."""
+    pixels = atoms.shape[1]
+    count = min(_TRAINING_PATCHES // scene.channels, scene.sample[0].size // _PIXELS_PER_TRAINING_PATCH) + 1
+    patches = mean_free(sample_patches(scene.sample, math.isqrt(pixels), count, seed))
+    bound = error_bound(pixels)
+    patches = patches[np.einsum("ij,ij->i", patches, patches) > bound]
+    return train(patches, atoms, (pixels // 2, bound), iterations) if len(patches) else atoms
+
+
+def _denoise_plane(
+    plane: np.ndarray, search: Search, dictionary: Any, share: float, rounds: int
+) -> np.ndarray:
+    canvas = groups.canvas_for(plane, search)
+    inputs = canvas.zeros(rounds)
+    noisy = inputs[:1]
+    noisy[...] = canvas.pad(plane[None])
+    stop = kernels.pursuit.Stop(search.patch_size**2 // 2, error_bound(search.patch_size**2))
+    for turn in progress.steps(range(1, rounds + 1)):
+        coding = kernels.ksvd.Coding(inputs[:turn], dictionary, stop)
+        estimate = groups.estimate(canvas, noisy, search, kernels.ksvd.code_patches, coding)
+        estimate *= 1 - share
+        estimate += share * noisy
+        if turn < rounds:
+            np.add(noisy, estimate, out=inputs[turn : turn + 1])
+    return canvas.crop(estimate)[0]
+
+
+def _own_atoms(dictionary: ArrayLike) -> np.ndarray:
+    atoms = as_rows("dictionary", dictionary)[0]
+    side = math.isqrt(atoms.shape[1])
+    if side**2 != atoms.shape[1] or not 3 <= side <= 16 or len(atoms) > MOST_ATOMS:
+        raise ValueError(
+            f"dictionary must have up to {MOST_ATOMS} rows, each a flattened square patch of side 3 to 16, "
+            f"but its shape is {atoms.shape}"
+        )
+    return unit_rows(atoms)[0]
+
+
+@public
+def ksvd(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    dictionary: Literal["adaptive", "trained", "dct", "wavelet"] | ArrayLike = "adaptive",
+    patch_size: int | None = None,
+    step: int | None = None,
+    iterations: int | None = None,
+    disagreement: bool = False,
+    seed: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by sparse coding of every patch over a dictionary (K-SVD).
+
+    Minimises ``l |x - y|**2 + sum_i (m_i |a_i|_0 + |a_i D - patch_i(x)|**2)``. Each mean-free patch takes atoms
+    until its residual is as small as noise, and the estimates are averaged. Decorrelated channels are coded
+    separately over one dictionary.
+
+    Parameters
+    ----------
+    dictionary : {"adaptive", "trained", "dct", "wavelet"} or array_like
+        Learned from this image, starting from the next; learned beforehand from 8x8 patches of
+        other photographs; overcomplete cosines; overcomplete Haar wavelets; or your own atoms, as
+        rows of flattened square patches.
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default is 8, or that of your atoms.
+    step : int, optional
+        The distance between coded patches. The default is 1.
+    iterations : int, optional
+        Rounds of training for the adaptive dictionary. The default is 6.
+    disagreement : bool
+        Code each patch again, less its disagreement with the averaged image. The dictionary stays fixed
+        meanwhile, unlike in the paper. It takes about twice as long.
+    seed : int, optional
+        Chooses the patches that the adaptive dictionary trains on. The default is 0.
+
+    References
+    ----------
+    Elad and Aharon, "Image denoising via sparse and redundant representations over learned dictionaries", IEEE
+    Transactions on Image Processing 15(12), 2006. Romano and Elad, "Patch-disagreement as a way to improve
+    K-SVD denoising", ICASSP 2015.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.ksvd(noisy, 25)) > 27
+    True
+    """
+    chosen = options.given(patch_size=patch_size, step=step, iterations=iterations, seed=seed)
+    if isinstance(dictionary, str):
+        atoms = starting_atoms(options.choice("dictionary", dictionary, _NAMED), chosen.get("patch_size", 8))
+    else:
+        atoms = _own_atoms(dictionary)
+    side = math.isqrt(atoms.shape[1])
+    if chosen.get("patch_size", side) != side:
+        raise ValueError(f"patch_size={patch_size} does not fit this dictionary's {side}x{side} atoms")
+    adaptive = isinstance(dictionary, str) and dictionary == "adaptive"
+    if not adaptive and (unused := chosen.keys() & {"iterations", "seed"}):
+        raise ValueError(f'{min(unused)} applies only to dictionary="adaptive"')
+    search = Search(side, chosen.get("step", 1))
+    rounds = _DISAGREEMENT_ROUNDS if options.flag("disagreement", disagreement) else 1
+
+    def plan(scene: Scene) -> Plan:
+        learned = (
+            adapt(atoms, scene, chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0))
+            if adaptive
+            else atoms
+        )
+        compiled = compile_dictionary(learned)
+        # The noisy pixel counts as a few more estimates, beside those of the patches over it.
+        share = 1 / (1 + side**2 / scene.blend(_NOISY_SHARE))
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            return np.stack(
+                [
+                    _denoise_plane(plane, search, compiled, share, rounds)
+                    for plane in progress.steps([*planes])
+                ]
+            )
+
+        return Plan(apply, rounds * search.reach, search.step)
+
+    return run(plan, image, sigma, shared)

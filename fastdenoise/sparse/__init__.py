@@ -1,0 +1,17 @@
+"""Sparse coding and dictionary learning, for signals of any kind. Signals and atoms are rows."""
+
+from .convex import basis_pursuit, irls, iterative_thresholding
+from .dictionaries import dct_dictionary, wavelet_dictionary
+from .greedy import matching_pursuit, omp
+from .learning import learn_dictionary
+
+__all__ = [
+    "basis_pursuit",
+    "dct_dictionary",
+    "irls",
+    "iterative_thresholding",
+    "learn_dictionary",
+    "matching_pursuit",
+    "omp",
+    "wavelet_dictionary",
+]

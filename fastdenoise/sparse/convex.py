@@ -1,0 +1,210 @@
+"""Solvers that relax the count of atoms to a norm, and work on whole batches with matrix products.
+
+Their norms are of the coefficients over atoms scaled to unit length.
+"""
+
+import math
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from .. import options
+from .problem import Problem, unit_rows
+
+_CONVERGED = 1e-7
+_NEGLIGIBLE = 1e-6  # of a signal's norm
+_RANK_TOLERANCE = 1e-10
+_NEWTON_STEPS = 8
+_ADMM_THRESHOLD = 0.05  # of a signal's norm
+_SMOOTHING_RANGE = (1.0, 1e-16)
+
+
+def soft(values: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+    return values - np.clip(values, -threshold, threshold)
+
+
+def _row_space(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The SVD without its null directions."""
+    left, singular, right = np.linalg.svd(atoms, full_matrices=False)
+    kept = singular > _RANK_TOLERANCE * singular[0]
+    return left[:, kept], singular[kept], right[kept]
+
+
+def iterative_thresholding(
+    signals: ArrayLike,
+    dictionary: ArrayLike,
+    *,
+    penalty: float | None = None,
+    n_nonzero: int | None = None,
+    iterations: int = 1000,
+) -> "scipy.sparse.csr_array":
+    """Code signals by accelerated iterative thresholding.
+
+    With ``penalty``, soft thresholding minimises ``|signal - code @ atoms|**2 / 2 + penalty |code|_1``. With
+    ``n_nonzero``, hard thresholding keeps that many coefficients at every step.
+
+    Parameters
+    ----------
+    signals, dictionary
+        As for `omp`. The penalty sees the atoms at unit norm.
+    penalty : float, optional
+    n_nonzero : int, optional
+        Pass exactly one of the two.
+    iterations : int
+        The most steps.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (n_signals, n_atoms)
+
+    References
+    ----------
+    Daubechies, Defrise and De Mol, "An iterative thresholding algorithm for linear inverse problems with a
+    sparsity constraint", Communications on Pure and Applied Mathematics 57(11), 2004.
+
+    Examples
+    --------
+    >>> fd.sparse.iterative_thresholding([[1, 6, 0]], np.eye(3), penalty=2).toarray()
+    array([[0., 4., 0.]])
+    """
+    problem, steps = Problem.of(signals, dictionary), options.given(iterations=iterations)["iterations"]
+    if (penalty is None) == (n_nonzero is None):
+        raise ValueError("pass either penalty or n_nonzero")
+    atoms = problem.atoms
+    rate = 1 / max(np.linalg.norm(atoms, 2) ** 2, 1)
+    weight = None if penalty is None else options.real("penalty", penalty) / problem.scale
+    dropped = 0 if n_nonzero is None else len(atoms) - problem.stop(n_nonzero, None)[0]
+
+    def shrink(codes: np.ndarray) -> np.ndarray:
+        if weight is not None:
+            return soft(codes, weight * rate)
+        np.put_along_axis(codes, np.argpartition(abs(codes), dropped, axis=1)[:, :dropped], 0, axis=1)
+        return codes
+
+    def solve(chunk: np.ndarray) -> np.ndarray:
+        codes = ahead = np.zeros((len(chunk), len(atoms)))
+        for step in range(steps):
+            previous, codes = codes, shrink(ahead + rate * (chunk - ahead @ atoms) @ atoms.T)
+            if (abs(codes - ahead).max(1) <= _CONVERGED * abs(codes).max(1)).all():
+                break
+            ahead = codes + step / (step + 3) * (codes - previous)
+        return codes
+
+    return problem.solve(solve, len(atoms))
+
+
+def basis_pursuit(
+    signals: ArrayLike, dictionary: ArrayLike, *, max_error: float = 0.0, iterations: int = 2000
+) -> "scipy.sparse.csr_array":
+    """Code signals by basis pursuit, solved by ADMM.
+
+    Minimises ``|code|_1`` subject to ``|signal - code @ atoms|**2 <= max_error``. Where no code gets that
+    close, it minimises among those that get closest.
+
+    Parameters
+    ----------
+    signals, dictionary
+        As for `omp`. The norm sees the atoms at unit length.
+    max_error : float
+        By default the fit is exact.
+    iterations : int
+        The most steps.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (n_signals, n_atoms)
+
+    References
+    ----------
+    Chen, Donoho and Saunders, "Atomic decomposition by basis pursuit", SIAM Review 43(1), 2001.
+
+    Examples
+    --------
+    >>> fd.sparse.basis_pursuit([[2, 2]], [[1, 0], [0, 1], [1, 1]]).toarray().round(3)
+    array([[0., 0., 2.]])
+    """
+    problem, steps = Problem.of(signals, dictionary), options.given(iterations=iterations)["iterations"]
+    allowed = problem.scaled_error(max_error)
+    left, singular, right = _row_space(problem.atoms)
+
+    def solve(chunk: np.ndarray) -> np.ndarray:
+        units, norms = unit_rows(chunk)
+        targets = units @ right.T
+        radii = np.sqrt(np.maximum(allowed / norms**2 - (units**2).sum(1) + (targets**2).sum(1), 0))[:, None]
+
+        def project(codes: np.ndarray) -> np.ndarray:
+            misfit = codes @ left * singular - targets
+            remaining = _nearest_in_ball(misfit, singular**2, radii) if allowed else 0
+            return codes - (misfit - remaining) / singular @ left.T
+
+        codes = dual = np.zeros((len(chunk), len(left)))
+        for _ in range(steps):
+            feasible, previous = project(codes - dual), codes
+            codes = soft(feasible + dual, _ADMM_THRESHOLD)
+            dual = dual + feasible - codes
+            if max(abs(feasible - codes).max(), abs(codes - previous).max()) < _CONVERGED:
+                break
+        return np.where(abs(codes) > _NEGLIGIBLE, codes, 0) * norms[:, None]
+
+    return problem.solve(solve, len(left))
+
+
+def _nearest_in_ball(misfit: np.ndarray, gains: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """``misfit / (1 + m gains)`` with each row's least ``m >= 0`` that brings its norm within its radius."""
+    multiplier, radii = np.zeros_like(radii), np.maximum(radii, _RANK_TOLERANCE)
+    for _ in range(_NEWTON_STEPS):  # on 1 / norm, which is nearly linear in m
+        damping = 1 + multiplier * gains
+        squares = (misfit / damping) ** 2
+        energy, slope = squares.sum(1, keepdims=True), (squares * gains / damping).sum(1, keepdims=True)
+        multiplier = multiplier + np.maximum(np.sqrt(energy) / radii - 1, 0) * energy / np.where(
+            slope > 0, slope, 1
+        )
+    return misfit / (1 + multiplier * gains)
+
+
+def irls(
+    signals: ArrayLike, dictionary: ArrayLike, *, power: float = 1.0, iterations: int = 100
+) -> "scipy.sparse.csr_array":
+    """Code signals by iteratively reweighted least squares (IRLS).
+
+    Minimises ``sum(abs(code)**power)`` among the codes that fit the signal best, through a sequence of
+    weighted minimum-norm solutions.
+
+    Parameters
+    ----------
+    signals, dictionary
+        As for `omp`. The norm sees the atoms at unit length.
+    power : float
+        From 0 to 1. Below 1 the problem is not convex, and recovers denser codes.
+    iterations : int
+        How many solves. The smoothing of the norm falls evenly over them.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (n_signals, n_atoms)
+
+    References
+    ----------
+    Daubechies, DeVore, Fornasier and Güntürk, "Iteratively reweighted least squares minimization for sparse
+    recovery", Communications on Pure and Applied Mathematics 63(1), 2010.
+
+    Examples
+    --------
+    >>> fd.sparse.irls([[2, 2]], [[1, 0], [0, 1], [1, 1]]).toarray().round(3)
+    array([[0., 0., 2.]])
+    """
+    problem, steps = Problem.of(signals, dictionary), options.given(iterations=iterations)["iterations"]
+    exponent = 1 - options.real("power", power, 0, 1) / 2
+    left, singular, right = _row_space(problem.atoms)
+
+    def solve(chunk: np.ndarray) -> np.ndarray:
+        units, norms = unit_rows(chunk)
+        targets = units @ right.T / singular
+        codes = targets @ left.T
+        for smoothing in np.geomspace(*_SMOOTHING_RANGE, steps):
+            weighted = ((codes**2 + smoothing) ** exponent + _RANK_TOLERANCE)[:, :, None] * left
+            codes = (weighted @ np.linalg.solve(left.T @ weighted, targets[:, :, None]))[:, :, 0]
+        return np.where(abs(codes) > _NEGLIGIBLE, codes, 0) * norms[:, None]
+
+    return problem.solve(solve, math.prod(problem.atoms.shape))

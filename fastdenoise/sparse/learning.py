@@ -1,0 +1,123 @@
+"""Dictionary learning."""
+
+from typing import Literal
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from .. import options
+from ..contract.signature import Settings
+from ..engines.algebra import matmul
+from ..engines.canvas import padded_copy
+from .greedy import code, compile_dictionary
+from .problem import MOST_ATOMS, Problem, as_rows, unit_rows
+
+_FEWEST_USERS = 4
+_SAME_ATOM = 0.99
+_RIDGE = 1e-9
+
+
+def _ksvd_update(
+    signals: np.ndarray, atoms: np.ndarray, codes: "scipy.sparse.csc_array"
+) -> tuple[np.ndarray, np.ndarray]:
+    residuals, updated = (padded_copy(rows, 1, kernels.simd.LANES) for rows in (signals, atoms))
+    users = kernels.ksvd.Users(codes.indptr.astype(np.int64), codes.indices.astype(np.int64), codes.data)
+    kernels.ksvd.update_atoms(1, residuals, updated, users)
+    return updated[:, : atoms.shape[1]], residuals[:, : atoms.shape[1]]
+
+
+def _mod_update(
+    signals: np.ndarray, atoms: np.ndarray, codes: "scipy.sparse.csc_array"
+) -> tuple[np.ndarray, np.ndarray]:
+    codes = codes.astype(float)
+    gram = (codes.T @ codes).toarray()
+    ridge = _RIDGE * np.trace(gram) / len(gram) or 1.0  # it holds unused atoms where they are
+    updated = np.linalg.solve(gram + ridge * np.eye(len(gram)), codes.T @ signals + ridge * atoms)
+    return unit_rows(updated)[0], signals - codes @ updated
+
+
+_UPDATES = {"ksvd": _ksvd_update, "mod": _mod_update}
+
+
+def train(
+    signals: np.ndarray, atoms: np.ndarray, stop: tuple[int, float], iterations: int, method: str = "ksvd"
+) -> np.ndarray:
+    """Improve unit ``atoms`` on float32 ``signals`` of moderate scale."""
+    for remaining in reversed(range(iterations)):
+        codes = code(signals, compile_dictionary(atoms), len(atoms), stop).tocsc()
+        atoms, residuals = _UPDATES[method](signals, atoms, codes)
+        repeated = (np.triu(abs(matmul(atoms, atoms.T)), 1) > _SAME_ATOM).any(0)
+        idle = np.flatnonzero(repeated | (np.diff(codes.indptr) < _FEWEST_USERS))
+        if remaining and len(idle):
+            errors = np.einsum("ij,ij->i", residuals, residuals)
+            worst = np.argsort(-errors, kind="stable")[: min(len(idle), np.count_nonzero(errors))]
+            atoms[idle[: len(worst)]] = unit_rows(signals[worst])[0]
+    return atoms
+
+
+def learn_dictionary(
+    signals: ArrayLike,
+    n_atoms: int | None = None,
+    *,
+    n_nonzero: int | None = None,
+    max_error: float | None = None,
+    method: Literal["ksvd", "mod"] = "ksvd",
+    iterations: int = 50,
+    initial: ArrayLike | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> np.ndarray:
+    """Learn a dictionary in which the signals are sparse.
+
+    Minimises ``|signals - codes @ dictionary|**2`` by turns: `omp` finds the codes, then the atoms are
+    refitted. Atoms that are hardly used, or repeat another, restart from the worst-fitted signals.
+
+    Parameters
+    ----------
+    signals : array_like of shape (n_signals, dimension)
+    n_atoms : int, optional
+        How many atoms to learn, starting from random signals. Pass this or ``initial``.
+    n_nonzero, max_error, threads
+        As for `omp`.
+    method : {"ksvd", "mod"}
+        K-SVD refits one atom at a time with its coefficients, by one power step. The method of optimal
+        directions refits all atoms at once by least squares.
+    iterations : int
+    initial : array_like of shape (n_atoms, dimension), optional
+    seed : int
+        Chooses the starting signals.
+
+    Returns
+    -------
+    numpy.ndarray of shape (n_atoms, dimension)
+        Unit atoms.
+
+    References
+    ----------
+    Elad and Aharon, "Image denoising via sparse and redundant representations over learned dictionaries", IEEE
+    Transactions on Image Processing 15(12), 2006. Engan, Aase and Husoy, "Method of optimal directions for
+    frame design", ICASSP 1999.
+
+    Examples
+    --------
+    >>> signals = np.random.default_rng(0).normal(size=(200, 1)) * [[3, 4]]
+    >>> abs(fd.sparse.learn_dictionary(signals, 1, n_nonzero=1)).round(3)
+    array([[0.6, 0.8]])
+    """
+    options.given(iterations=iterations, seed=seed)
+    options.choice("method", method, _UPDATES)
+    if (n_atoms is None) == (initial is None):
+        raise ValueError("pass either n_atoms or initial")
+    if initial is None:
+        rows, rng = as_rows("signals", signals)[0], np.random.default_rng(seed)
+        initial = rng.normal(size=(options.integer("n_atoms", n_atoms, 1, MOST_ATOMS), rows.shape[1]))
+        picks = rng.permutation(np.flatnonzero(rows.any(1)))[: len(initial)]
+        initial[: len(picks)] = rows[picks]
+    problem = Problem.of(signals, initial)
+    stop = problem.stop(n_nonzero, max_error)
+    with Settings(threads=threads).running():
+        scaled = (problem.signals / np.float64(problem.scale)).astype(np.float32)
+        return unit_rows(train(scaled, problem.atoms, stop, iterations, method))[0]

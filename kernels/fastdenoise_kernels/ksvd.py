@@ -1,0 +1,125 @@
+"""K-SVD: the dictionary update, and the coding of every patch of an image."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .groups import Groups, Sums
+from .patches import Slot, add_level, gather, new_cursor, point, remove_mean, scatter
+from .policy import Queue, claim, inline, kernel, routine
+from .product import product
+from .pursuit import Dictionary, Stop, Work, new_work, pursue
+from .simd import LANES, accumulate, floats, load, select, splat, store, total
+
+
+class Users(NamedTuple):
+    """Sparse codes by atom, as in a compressed sparse column matrix."""
+
+    starts: np.ndarray
+    signals: np.ndarray
+    values: np.ndarray
+
+
+@inline
+def _add_multiple(target: np.ndarray, row: int, source: np.ndarray, source_row: int, factor: float) -> None:
+    for at in range(0, target.shape[1], LANES):
+        accumulate(target, (row, at), load(source, (source_row, at)) * factor)
+
+
+@inline
+def _dot(a: np.ndarray, row: int, b: np.ndarray, other_row: int) -> float:
+    products = splat(0.0)
+    for at in range(0, a.shape[1], LANES):
+        products += load(a, (row, at)) * load(b, (other_row, at))
+    return total(products)
+
+
+@kernel
+def update_atoms(queue: Queue, residuals: np.ndarray, atoms: np.ndarray, users: Users) -> None:
+    """Refit each atom and its coefficients in turn, by one power step towards the best rank-one fit.
+
+    ``residuals`` come in as the signals. Each atom sees the earlier ones' changes, so there is one tile.
+    """
+    fresh = floats(1, atoms.shape[1])
+    for _ in claim(queue):
+        for atom in range(len(atoms)):
+            for use in range(users.starts[atom], users.starts[atom + 1]):
+                _add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
+        for atom in range(len(atoms)):
+            uses = range(users.starts[atom], users.starts[atom + 1])
+            fresh[:] = 0
+            for use in uses:
+                _add_multiple(residuals, users.signals[use], atoms, atom, users.values[use])
+                _add_multiple(fresh, 0, residuals, users.signals[use], users.values[use])
+            norm = np.sqrt(_dot(fresh, 0, fresh, 0))
+            for i in range(atoms.shape[1] if norm > 0 else 0):
+                atoms[atom, i] = fresh[0, i] / norm
+            for use in uses:
+                users.values[use] = _dot(residuals, users.signals[use], atoms, atom)
+                _add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
+
+
+class Coding(NamedTuple):
+    # float32 (rounds, positions). Each round codes its patch less the previous round's estimate, so a
+    # first plane y and later ones y + x share the patches' disagreement with the image x.
+    planes: np.ndarray
+    dictionary: Dictionary
+    stop: Stop
+
+
+@routine
+def _approximate(
+    patches: np.ndarray, coding: Coding, work: Work, rows: np.ndarray, correlations: np.ndarray
+) -> None:
+    """Replace a bundle of mean-free patches with their sparse approximations."""
+    dictionary, pixels, squares = coding.dictionary, len(coding.dictionary.transposed), splat(0.0)
+    for i in range(pixels):
+        squares += load(patches, i * LANES) * load(patches, i * LANES)
+    energies, waiting = rows[LANES], 0
+    store(energies, 0, squares)
+    for lane in range(LANES):
+        if energies[lane] > np.float32(coding.stop.error):
+            for i in range(pixels):
+                rows[waiting, i] = patches[i * LANES + lane]
+            waiting += 1
+    product(rows[:waiting], dictionary.transposed, correlations)
+    for i in range(pixels):
+        store(patches, i * LANES, select(squares > coding.stop.error, load(patches, i * LANES), 0.0))
+    row = 0
+    for lane in range(LANES):
+        if energies[lane] > np.float32(coding.stop.error):
+            count = pursue(correlations, row, energies[lane], dictionary.gram, coding.stop, work)
+            squares = splat(0.0)
+            for at in range(0, pixels, LANES):
+                residual = load(rows, (row, at))
+                for i in range(count):
+                    residual -= load(dictionary.atoms, (work.chosen[i], at)) * work.values[i]
+                store(rows, (row, at), residual)
+                squares += residual * residual
+            # If the atoms ran out first, what is left is more than noise, and only noise's share is removed.
+            share = np.float32(min(1.0, np.sqrt(coding.stop.error / total(squares))))
+            for i in range(pixels):
+                patches[i * LANES + lane] -= share * rows[row, i]
+            row += 1
+
+
+@kernel
+def code_patches(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding, sums: Sums) -> None:
+    """Add the sparse approximation of every reference patch of one plane to ``sums``."""
+    cursor, work, pixels = new_cursor(groups), new_work(coding.dictionary, coding.stop), groups.grid.patch**2
+    patches, previous = Slot(floats(pixels * LANES), 0, LANES), floats(pixels * LANES)
+    rows = floats(LANES + 1, coding.dictionary.atoms.shape[1])
+    correlations = floats(LANES, len(coding.dictionary.gram))
+    for tile in claim(queue):
+        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+            point(cursor, groups, row, tiles[tile, 2], 0)
+            for turn in range(len(coding.planes)):
+                for at in range(0, len(previous) if turn else 0, LANES):
+                    store(previous, at, load(patches.values, at))
+                gather(coding.planes[turn : turn + 1], cursor, patches)
+                for at in range(0, len(previous) if turn else 0, LANES):
+                    accumulate(patches.values, at, -load(previous, at))
+                mean = remove_mean(patches, pixels)
+                _approximate(patches.values, coding, work, rows, correlations)
+                add_level(patches, pixels, mean)
+            scatter(sums, cursor, patches, splat(1.0))

@@ -1,0 +1,133 @@
+"""Batch orthogonal matching pursuit, with lanes across atoms.
+
+Each step takes the atom that most lowers the residual after refitting (the order-recursive rule). The
+residual itself is never formed: its correlations with the atoms are updated from the Gram matrix.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .policy import Queue, allocator, claim, inline, kernel, routine
+from .product import product
+from .simd import LANES, floats, key_max, load, peak_index, select, splat, store, tag, total
+
+SIGNALS_PER_TILE = 256
+BATCH = 32
+_LEAST_NORM = 1e-5  # squared; an atom with less outside the chosen span adds only rounding error
+_LEAST_GAIN = 1e-10  # of the signal's energy
+
+
+class Dictionary(NamedTuple):
+    """Unit or zero atoms. Zero ones pad their count to a multiple of ``product.WIDTH``."""
+
+    atoms: np.ndarray  # (count, dimension, padded to whole vectors)
+    transposed: np.ndarray  # (dimension, count)
+    gram: np.ndarray  # (count, count)
+
+
+class Stop(NamedTuple):
+    atoms: int
+    error: float  # the squared residual that is small enough
+
+
+class Work(NamedTuple):
+    basis: np.ndarray  # each atom's component along the orthonormalised chosen ones
+    norms: np.ndarray  # each atom's squared norm outside their span
+    chosen: np.ndarray
+    values: np.ndarray
+
+
+@allocator
+def new_work(dictionary: Dictionary, stop: Stop) -> Work:
+    count = len(dictionary.gram)
+    return Work(floats(stop.atoms, count), floats(count), np.empty(stop.atoms, np.int64), floats(stop.atoms))
+
+
+@inline
+def _best_atom(correlations: np.ndarray, row: int, norms: np.ndarray) -> int:
+    index_mask, best = LANES - 1, splat(0.0)
+    while index_mask < len(norms) - 1:
+        index_mask = 2 * index_mask + 1
+    for at in range(0, len(norms), LANES):
+        correlation, norm = load(correlations, (row, at)), load(norms, at)
+        best = key_max(
+            best, tag(select(norm > _LEAST_NORM, correlation * correlation / norm, 0.0), at, index_mask)
+        )
+    return peak_index(best, index_mask)
+
+
+@routine
+def pursue(
+    correlations: np.ndarray, row: int, energy: float, gram: np.ndarray, stop: Stop, work: Work
+) -> int:
+    """Code one signal from its energy and its row of ``correlations``, which is spoiled. Returns how many
+    entries of ``work.chosen`` and ``work.values`` hold the code."""
+    basis, norms, chosen, values = work
+    for at in range(0, len(norms), LANES):
+        store(norms, at, 1.0)
+    error, count = energy, 0
+    while count < stop.atoms and error > stop.error:
+        atom = np.uintp(_best_atom(correlations, row, norms))
+        scale = np.float32(1) / np.sqrt(norms[atom])
+        value = correlations[row, atom] * scale
+        if not (norms[atom] > _LEAST_NORM and value * value > _LEAST_GAIN * energy):
+            break
+        for at in range(0, len(norms), 2 * LANES):
+            left, right = load(gram, (atom, at)), load(gram, (atom, at + LANES))
+            for earlier in range(count):
+                left -= load(basis, (earlier, at)) * basis[earlier, atom]
+                right -= load(basis, (earlier, at + LANES)) * basis[earlier, atom]
+            for start, component in ((at, left * scale), (at + LANES, right * scale)):
+                store(basis, (count, start), component)
+                store(correlations, (row, start), load(correlations, (row, start)) - component * value)
+                store(norms, start, load(norms, start) - component * component)
+        chosen[count], values[count], norms[atom] = atom, value, 0
+        error -= value * value
+        count += 1
+    for i in range(count - 1, -1, -1):
+        value = values[i]
+        for later in range(i + 1, count):
+            value -= basis[i, np.uintp(chosen[later])] * values[later]
+        values[i] = value / basis[i, np.uintp(chosen[i])]
+    return count
+
+
+class Codes(NamedTuple):
+    counts: np.ndarray  # int32 (signals,)
+    atoms: np.ndarray  # int32 (tiles, room for every signal's most): a tile's codes, end to end
+    values: np.ndarray  # float32, likewise
+
+
+@kernel
+def code_signals(queue: Queue, signals: np.ndarray, dictionary: Dictionary, stop: Stop, codes: Codes) -> None:
+    """Code each row of ``signals``."""
+    work, dimension = new_work(dictionary, stop), signals.shape[1]
+    batch, correlations = floats(BATCH, dictionary.atoms.shape[1]), floats(BATCH, len(dictionary.gram))
+    energies, owners = floats(BATCH), np.empty(BATCH, np.int64)
+    for tile in claim(queue):
+        waiting, used, end = 0, 0, min((tile + 1) * SIGNALS_PER_TILE, len(signals))
+        for signal in range(tile * SIGNALS_PER_TILE, end):
+            squares = splat(0.0)
+            for at in range(0, dimension - LANES + 1, LANES):
+                value = load(signals, (signal, at))
+                store(batch, (waiting, at), value)
+                squares += value * value
+            energy = total(squares)
+            for at in range(dimension // LANES * LANES, dimension):
+                batch[waiting, at] = signals[signal, at]
+                energy += signals[signal, at] ** 2
+            codes.counts[signal], energies[waiting], owners[waiting] = 0, energy, signal
+            waiting += energy > stop.error  # the others need no atom, and no correlations either
+            if waiting == BATCH or signal == end - 1:
+                product(batch[:waiting], dictionary.transposed, correlations)
+                for row in range(waiting):
+                    count = pursue(correlations, row, energies[row], dictionary.gram, stop, work)
+                    codes.counts[owners[row]] = count
+                    for i in range(count):
+                        codes.atoms[tile, used + i], codes.values[tile, used + i] = (
+                            work.chosen[i],
+                            work.values[i],
+                        )
+                    used += count
+                waiting = 0

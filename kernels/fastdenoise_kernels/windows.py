@@ -1,0 +1,131 @@
+"""Window filters: each pixel becomes a mean of its neighbours, weighted by how alike they look."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .groups import Grid
+from .policy import Queue, claim, inline, kernel, routine
+from .simd import LANES, Vec, accumulate, exp2, floats, load, maximum, minimum, splat, store
+
+_FARTHEST = 40.0  # a distance worth a weight of 2**-40 or less counts as that, which keeps running sums exact
+_DIRECT_BOX = 6  # wider boxes are summed in two levels
+
+
+class Window(NamedTuple):
+    """A neighbour's weight is ``2**-(falloff * max(distance - allowance, 0) + remoteness)``."""
+
+    planes: np.ndarray  # float32 (channels, positions)
+    guides: int  # the distance sums squared differences over this many leading channels
+    offsets: np.ndarray  # int64 (count, 2): down and right
+    remoteness: np.ndarray  # float32 (count,)
+    falloff: float
+    allowance: float
+    own_weight: float
+
+
+@inline
+def _squared_difference(window: Window, at: int, shift: int) -> Vec:
+    squares = splat(0.0)
+    for channel in range(window.guides):
+        difference = load(window.planes, (channel, at)) - load(window.planes, (channel, at + shift))
+        squares += difference * difference
+    return squares
+
+
+@routine
+def _box_rows(values: np.ndarray, height: int, width: int, side: int, triples: np.ndarray) -> None:
+    """Replace each value with the sum of ``side`` values from it rightwards."""
+    whole = side // 3 if side > _DIRECT_BOX else 0
+    for y in range(height):
+        for x in range(0, width + side if whole else 0, LANES):
+            store(triples, x, load(values, (y, x)) + load(values, (y, x + 1)) + load(values, (y, x + 2)))
+        for x in range(0, width, 2 * LANES):
+            left = right = splat(0.0)
+            for i in range(whole):
+                left, right = left + load(triples, x + 3 * i), right + load(triples, x + LANES + 3 * i)
+            for i in range(3 * whole, side):
+                left, right = left + load(values, (y, x + i)), right + load(values, (y, x + LANES + i))
+            store(values, (y, x), left)
+            store(values, (y, x + LANES), right)
+
+
+@routine
+def _patch_weights(
+    window: Window, grid: Grid, offset: int, height: int, scratch: tuple[np.ndarray, np.ndarray, np.ndarray]
+) -> None:
+    """For the pixels from ``grid.origin`` on, sum the weights that the patches over each give to an offset."""
+    weights, column, triples = scratch
+    side, lag = grid.patch, grid.patch - 1
+    shift = window.offsets[offset, 0] * grid.stride + window.offsets[offset, 1]
+    corner, cap = grid.origin - lag * (grid.stride + 1), splat(window.allowance + _FARTHEST / window.falloff)
+    for x in range(0, grid.columns + 2 * lag, LANES):
+        running = splat(0.0)
+        for y in range(height + 2 * lag):
+            square = minimum(_squared_difference(window, corner + y * grid.stride + x, shift), cap)
+            store(column, y, square)
+            if y < lag:
+                running += square
+            else:
+                store(weights, (y - lag, x), running + square)
+                running += square - load(column, y - lag)
+    _box_rows(weights, height + lag, grid.columns + lag, side, triples)
+    slope, most = splat(-window.falloff), splat(-window.remoteness[offset])
+    intercept = most + window.falloff * window.allowance
+    for x in range(0, grid.columns + lag, LANES):
+        running = splat(0.0)
+        for y in range(height + lag):
+            weight = exp2(minimum(load(weights, (y, x)) * slope + intercept, most))
+            store(column, y, weight)
+            if y < lag:
+                running += weight
+            else:
+                store(weights, (y - lag, x), maximum(running + weight, 0.0))
+                running += weight - load(column, y - lag)
+    _box_rows(weights, height, grid.columns, side, triples)
+
+
+@kernel
+def non_local_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window, out: np.ndarray) -> None:
+    """Patchwise non-local means. A row of ``tiles`` is a top, a left, a height and a width in whole vectors.
+
+    ``window.offsets`` holds one of each opposite pair, as both have the same weights.
+    """
+    channels, stride, reach = len(window.planes), grid.stride, 0
+    for offset in range(len(window.offsets)):
+        reach = max(reach, window.offsets[offset, 0], abs(window.offsets[offset, 1]))
+    tall, wide = tiles[0, 2] + reach + 2 * grid.patch, tiles[0, 3] + reach + 2 * grid.patch
+    wide = (wide // LANES + 3 | 1) * LANES
+    weights, sums = floats(tall, wide), floats(channels + 1, tiles[0, 2], tiles[0, 3])
+    scratch = (weights, floats(tall, LANES), floats(wide + LANES))
+
+    for tile in claim(queue):
+        corner, height, width = (
+            grid.origin + tiles[tile, 0] * stride + tiles[tile, 1],
+            tiles[tile, 2],
+            tiles[tile, 3],
+        )
+        sums[:] = 0
+        for offset in range(len(window.offsets)):
+            down, right = window.offsets[offset, 0], window.offsets[offset, 1]
+            shift, lead = down * stride + right, max(right, 0)
+            both = Grid(corner - down * stride - lead, stride, 1, grid.patch, width + abs(right))
+            _patch_weights(window, both, offset, height + down, scratch)
+            for y in range(height):
+                for x in range(0, width, LANES):
+                    at = corner + y * stride + x
+                    ahead, behind = load(weights, (y + down, x + lead)), load(weights, (y, x + lead - right))
+                    accumulate(sums, (channels, y, x), ahead + behind)
+                    for channel in range(channels):
+                        pixels = (
+                            load(window.planes, (channel, at + shift)),
+                            load(window.planes, (channel, at - shift)),
+                        )
+                        accumulate(sums, (channel, y, x), ahead * pixels[0] + behind * pixels[1])
+        own = window.own_weight * grid.patch**2
+        for channel in range(channels):
+            for y in range(height):
+                for x in range(0, width, LANES):
+                    at = (channel, corner + y * stride + x)
+                    weighted = load(sums, (channel, y, x)) + load(window.planes, at) * own
+                    store(out, at, weighted / (load(sums, (channels, y, x)) + own))
