@@ -26,5 +26,13 @@ def _alone(function, **options):
 RACES = {
     "grey": Race({"peer bm3d": peers.bm3d, "peer bm3dornl": peers.bm3dornl} | OURS),
     "colour": Race({"peer bm3d_rgb": peers.bm3d, "bm3d": fd.bm3d}, colour=True),
-    "bm3d, one thread": Race({"peer bm3dcpu": peers.bm3dcpu, "denoise-fast": _alone(fd.denoise, quality="fast")}),
+    "bm3d, one thread": Race(
+        {"peer bm3dcpu": peers.bm3dcpu, "denoise-fast": _alone(fd.denoise, quality="fast")}
+    ),
 }
+RACES["nlm"] = Race({"peer scikit-image": peers.skimage_nlm, "peer OpenCV": peers.opencv_nlm, "nlm": fd.nlm})
+RACES["nlm, one thread"] = Race(
+    {"peer nlm-ispc": peers.nlm_ispc, "nlm, radius 3": _alone(fd.nlm, search_radius=3)}
+)
+for _name in ("ksvd", "nlm", "bm3d"):
+    OURS[f"sos-{_name}"] = functools.partial(fd.sos, denoiser=fd.METHODS[_name])

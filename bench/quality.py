@@ -13,7 +13,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="a folder of clean 8-bit images, or the name of a set")
     parser.add_argument("--sigma", type=float, nargs="+", default=[15, 25, 50])
-    parser.add_argument("--method", nargs="+", default=list(OURS), help="ours, or peer:NAME from bench/peers.py")
+    parser.add_argument(
+        "--method", nargs="+", default=list(OURS), help="ours, or peer:NAME from bench/peers.py"
+    )
     arguments = parser.parse_args()
     print("| Method |", " | ".join(f"sigma {sigma:g}" for sigma in arguments.sigma), "| ms per 512x512 |")
     print("|---" * (len(arguments.sigma) + 2) + "|")

@@ -13,7 +13,9 @@ import fastdenoise as fd
 
 from . import data
 
-_FIRST_CALL = "import numpy as np, fastdenoise as fd\nfd.bm3d(np.random.default_rng(0).normal(size=(256, 256)), 1)"
+_FIRST_CALL = (
+    "import numpy as np, fastdenoise as fd\nfd.bm3d(np.random.default_rng(0).normal(size=(256, 256)), 1)"
+)
 _TRIVIAL = "import numba\n@numba.njit(cache=True)\ndef f(x): return x + 1\nf(1)"
 _MEMORY = f"""{_FIRST_CALL}
 import resource
@@ -53,7 +55,11 @@ def main():
         clean = data.scene(side)
         noisy = data.add_noise(clean, 25)
         score = data.psnr(clean, fd.bm3d(noisy, 25))
-        one, two = (median_seconds(fd.bm3d, noisy, 25, threads=n, rounds=rounds) / side**2 * 1e9 for n in (1, 2))
+        # In turn, so that a busy neighbour slows both alike.
+        times = [
+            [median_seconds(fd.bm3d, noisy, 25, threads=n, rounds=1) for n in (1, 2)] for _ in range(rounds)
+        ]
+        one, two = np.median(times, axis=0) / side**2 * 1e9
         print(f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
 
 

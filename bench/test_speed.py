@@ -2,7 +2,10 @@
 
 import time
 
+import numpy as np
 import pytest
+
+import fastdenoise as fd
 
 from . import data
 from .cases import RACES
@@ -24,3 +27,26 @@ def test_denoiser(benchmark, race, name):
     benchmark.group, benchmark.extra_info = race, {"name": name, "quality": f"{score:.2f} dB"}
     benchmark.pedantic(runner, (noisy, SIGMA), rounds=rounds)
     assert score > data.psnr(clean, noisy) + 3
+
+
+@pytest.mark.parametrize("name", ["peer SPAMS", "sparse.omp"])
+@pytest.mark.parametrize(
+    "stop", [{"n_nonzero": 8}, {"max_error": 64 * (1.15 * SIGMA) ** 2}], ids=["atoms", "error"]
+)
+def test_omp(benchmark, name, stop):
+    noisy = data.add_noise(data.scene(512), SIGMA)
+    patches = np.lib.stride_tricks.sliding_window_view(noisy, (8, 8)).reshape(-1, 64)
+    patches, atoms = patches - patches.mean(1, keepdims=True), fd.sparse.dct_dictionary().astype(np.float32)
+
+    def spams():
+        limit = {"L": stop["n_nonzero"]} if "n_nonzero" in stop else {"eps": stop["max_error"]}
+        return pytest.importorskip("spams").omp(patches.T, atoms.T, numThreads=-1, **limit).T
+
+    solve = spams if name.startswith("peer") else lambda: fd.sparse.omp(patches, atoms, **stop)
+    residual = np.mean((patches - solve() @ atoms) ** 2)
+    benchmark.group, benchmark.extra_info = (
+        f"omp by {min(stop)}",
+        {"name": name, "quality": f"MSE {residual:.1f}"},
+    )
+    benchmark.pedantic(solve, rounds=7)
+    assert residual < np.mean(patches**2)

@@ -39,6 +39,16 @@ def reporting(callback: Callable[[float], object] | None) -> Iterator[None]:
     span.report(1.0)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Report nothing for work of unknown length."""
+    token = _span.set(None)
+    try:
+        yield
+    finally:
+        _span.reset(token)
+
+
 def steps(items: Sequence[_T]) -> Iterator[_T]:
     """Iterate over items of about equal cost, reporting after each."""
     span = _span.get()

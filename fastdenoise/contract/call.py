@@ -1,6 +1,7 @@
 """One call of a method, from the user's arguments to the user's result."""
 
 import warnings
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,9 @@ from .signature import Settings, Shared
 
 _FEWEST_PIXELS_TO_JUDGE = 64
 _THINNEST = 8
+
+users_image: ContextVar[bool] = ContextVar("users_image", default=True)
+"""False while a booster denoises something of its own making, whose range says nothing about units."""
 
 
 def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
@@ -70,19 +74,22 @@ def first_identical(frame: np.ndarray) -> list[int]:
     return originals
 
 
-def stated_noise(sigma: Sigma, channels: int) -> NoiseModel | None:
-    """The caller's noise model, checked against the image; None if it is to be estimated."""
+def settle_noise(frames: np.ndarray, sigma: Sigma) -> NoiseModel:
+    """The caller's noise model, checked against the frames, or else one estimated from them."""
     if sigma is None:
-        return None
+        return fit([Region.of(frame) for frame in stack_sample(frames)])
     noise = sigma if isinstance(sigma, NoiseModel) else NoiseModel(per_channel("sigma", sigma))
-    if len(noise.sigma) not in (1, channels):
-        raise ValueError(f"sigma has {len(noise.sigma)} values, but the image has {channels} channel(s)")
+    if len(noise.sigma) not in (1, frames.shape[-3]):
+        raise ValueError(
+            f"sigma has {len(noise.sigma)} values, but the image has {frames.shape[-3]} channel(s)"
+        )
+    _warn_about_units(frames, noise)
     return noise
 
 
 def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
     sigma, values = min(noise.sigma), np.ma.getdata(image)
-    if values.size < _FEWEST_PIXELS_TO_JUDGE:
+    if values.size < _FEWEST_PIXELS_TO_JUDGE or not users_image.get():
         return
     for part in (values[(0,) * (values.ndim - 2)][:8, :64], values):  # a corner usually settles it
         span = float(np.fmax.reduce(part, axis=None)) - float(np.fmin.reduce(part, axis=None))
@@ -90,7 +97,7 @@ def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
             return
     if span > 0:
         message = f"sigma={sigma:g} is in the image's own units, and its values span only {span:g}"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warnings.warn(message, UserWarning, stacklevel=5)
 
 
 def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
@@ -113,13 +120,10 @@ def run(planner: Planner, image: ArrayLike, sigma: Sigma, shared: Shared, **guid
         if (guide := as_image(guide, name)).shape != array.shape:
             raise ValueError(f"{name} has shape {guide.shape}, but the image has {array.shape}")
         guide_frames.append(to_frames(guide, axis))
-    noise = stated_noise(sigma, frames.shape[-3])
-    if noise is not None:
-        _warn_about_units(array, noise)
     result, out = empty_result(array, settings.output_type(array))
 
     with settings.running():
-        noise = noise or fit([Region.of(frame) for frame in stack_sample(frames)])
+        noise = settle_noise(frames, sigma)
         for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
             frame = frames[index]
             region, sample = Region.of(frame), mosaic(frame)

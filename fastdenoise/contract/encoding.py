@@ -18,6 +18,7 @@ _LEARNING_HEADROOM = 4.0
 _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything finer
 _NOISELESS = 0.15  # of the noise in the other channels
 _DETAIL_SHIFT = 2
+_RIVAL_DETAIL = 0.1
 _PIXELS_PER_BLOCK = 1 << 17  # conversions run on blocks that stay in the cache
 
 
@@ -89,6 +90,7 @@ class Encoding:
     channels: tuple[Channel, ...]  # those with noise to remove; the others pass through
     rotation: np.ndarray  # orthogonal, so the noise stays white
     level: float
+    detailed: int = 1
 
     def encode(self, region: Region, headroom: float = _HEADROOM) -> tuple[np.ndarray, np.ndarray | None]:
         """The planes, and where the result must be the input again: at gaps and at extreme outliers."""
@@ -131,7 +133,9 @@ class Encoding:
             out[index] = convert(source[index], out.dtype)
 
     def scene(self, sample: Region) -> Scene:
-        return Scene(self.level, len(self.channels), lambda: self.encode(sample, _LEARNING_HEADROOM)[0])
+        return Scene(
+            self.level, len(self.channels), self.detailed, lambda: self.encode(sample, _LEARNING_HEADROOM)[0]
+        )
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -155,10 +159,12 @@ def _noiseless(sample: Region, y: np.ndarray, x: np.ndarray, sigma: np.ndarray) 
     return roughness < _NOISELESS * np.minimum(roughness.max(), sigma)
 
 
-def _rotation(detail: np.ndarray) -> np.ndarray:
-    """The principal axes of the channels' ``(channels, points)`` detail, strongest first."""
-    axes = np.linalg.eigh(np.einsum("ip,jp->ij", detail, detail))[1].T[::-1]
-    return (axes * np.where(axes.sum(1) < 0, -1, 1)[:, None]).astype(np.float32)
+def _principal_axes(detail: np.ndarray) -> tuple[np.ndarray, int]:
+    """The axes of ``(channels, points)`` differences, strongest first, and how many are strong."""
+    variances, axes = np.linalg.eigh(np.einsum("ip,jp->ij", detail, detail) / detail.shape[1])
+    axes, signal = axes.T[::-1], variances - 2  # the difference of two pixels has twice their noise
+    strong = max(1, int((signal > _RIVAL_DETAIL * max(signal[-1], 2)).sum()))
+    return (axes * np.where(axes.sum(1) < 0, -1, 1)[:, None]).astype(np.float32), strong
 
 
 def choose_encoding(sample: Region, noise: NoiseModel, originals: list[int]) -> Encoding:
@@ -189,8 +195,9 @@ def choose_encoding(sample: Region, noise: NoiseModel, originals: list[int]) -> 
     def bulk_of(pixels: np.ndarray) -> np.ndarray:
         return np.array([np.nan_to_num(c.encode(pixels[c.index]).clip(*c.bulk)) for c in channels])
 
-    encoded, rotation = bulk_of(values), np.eye(1, dtype=np.float32)
+    encoded, rotation, detailed = bulk_of(values), np.eye(1, dtype=np.float32), 1
     if len(channels) > 1:
-        rotation = _rotation(encoded - bulk_of(_pixels(sample, y + _DETAIL_SHIFT, x + _DETAIL_SHIFT)))
-    contrast = math.sqrt(max(encoded.var(1).mean() - 1, 1e-6))
-    return Encoding(tuple(channels), rotation, float(np.clip(_TYPICAL_CONTRAST / contrast, *_LEVELS)))
+        shifted = bulk_of(_pixels(sample, y + _DETAIL_SHIFT, x + _DETAIL_SHIFT))
+        rotation, detailed = _principal_axes(encoded - shifted)
+    level = _TYPICAL_CONTRAST / math.sqrt(max(encoded.var(1).mean() - 1, 1e-6))
+    return Encoding(tuple(channels), rotation, min(max(level, _LEVELS[0]), _LEVELS[1]), detailed)

@@ -31,9 +31,9 @@ def test_channels_anywhere(denoiser):
     assert rmse(together, clean) < 0.95 * rmse(denoiser(five, SIGMA), clean)
 
 
-def test_a_stack_is_its_frames(denoiser):
+def test_a_stack_is_its_frames(method):
     stack = noisy(np.stack([colour(20, 24), 255 - colour(20, 24)]))[None]
-    assert_array_equal(denoiser(stack, SIGMA)[0], [denoiser(frame, SIGMA) for frame in stack[0]])
+    assert_array_equal(method(stack, SIGMA)[0], [method(frame, SIGMA) for frame in stack[0]])
 
 
 def test_a_ramp_has_no_seams(denoiser):
@@ -72,6 +72,8 @@ VALUES = {
     "step": (2, 3),
     "iterations": (2, 3),
     "seed": (0, 1),
+    "dictionary": ("dct", "wavelet"),
+    "disagreement": (False, True),
 }
 _COMMON = {"image", "sigma", "pilot"} | set(inspect.signature(fd.denoise).parameters)
 OPTIONS = [(n, o) for n, f in fd.METHODS.items() for o in inspect.signature(f).parameters if o not in _COMMON]

@@ -1,0 +1,15 @@
+"""Boosters: they improve any denoiser ``f(image, sigma)`` by calling it several times."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .feedback import bregman, diffusion, twicing, whiten_residual
+from .strengthen import sos
+from .sure import mc_sure
+
+_ALL: tuple[Callable[..., np.ndarray], ...] = (sos, twicing, bregman, diffusion, whiten_residual)
+BOOSTERS = {booster.__name__: booster for booster in _ALL}
+"""Every booster by name. Each is called as ``booster(image, sigma=None, denoiser=f, **options)``."""
+
+__all__ = ["BOOSTERS", "bregman", "diffusion", "mc_sure", "sos", "twicing", "whiten_residual"]

@@ -1,0 +1,216 @@
+"""Boosters that feed a result, or what it left out, back into the denoiser.
+
+Each is a sequence of estimates that starts with the plain one, first improves and then decays.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TypeAlias, Unpack
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from .. import options, progress
+from ..arrays.layout import from_frames, to_frames
+from ..contract import Shared, public
+from ..methods import bm3d
+from ..noise import Sigma
+from .sure import Probe
+from .task import Denoiser, Task, boost
+
+_Sequence: TypeAlias = Callable[[Task, np.ndarray], Iterator[np.ndarray]]
+_MOST_ITERATIONS = 30
+_WHITENESS_WINDOW = 15
+_LAGS = ((0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0))
+_WHITE_LIMIT = 16.8  # the 99th percentile of chi-squared with one degree per lag
+
+
+def _best_count(sequence: _Sequence, task: Task) -> int:
+    """The length at which SURE stops falling."""
+    probe = Probe(crop := task.crop())
+    risks = map(probe.risk, sequence(crop, crop.noisy), sequence(crop, probe.nudged))
+    pairs = itertools.pairwise(itertools.islice(risks, _MOST_ITERATIONS))
+    return 1 + sum(1 for _ in itertools.takewhile(lambda pair: pair[1] < pair[0] - 1e-4, pairs))
+
+
+def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Task], np.ndarray]:
+    given = options.given(iterations=iterations).get("iterations")
+
+    def algorithm(task: Task) -> np.ndarray:
+        with progress.paused():
+            count = given or _best_count(sequence, task)
+        estimates = sequence(task, task.noisy)
+        for _ in progress.steps(range(count)):
+            estimate = next(estimates)
+        return estimate
+
+    return algorithm
+
+
+def _twicing(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
+    estimate = task.denoise(noisy)
+    while True:
+        yield estimate
+        estimate = estimate + task.denoise(noisy - estimate)
+
+
+def _bregman(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
+    restored = noisy
+    while True:
+        yield (estimate := task.denoise(restored))
+        restored = restored + (noisy - estimate)
+
+
+def _diffusion(task: Task, estimate: np.ndarray) -> Iterator[np.ndarray]:
+    while True:
+        yield (estimate := task.denoise(estimate))
+
+
+def _structure(task: Task, residual: np.ndarray) -> np.ndarray:
+    """From 0 where the residual passes a local test of whiteness, towards 1 where it fails by far."""
+    scaled = to_frames(residual / task.sigma * task.live, task.axis)
+
+    def local_mean(values: np.ndarray) -> np.ndarray:
+        return scipy.ndimage.uniform_filter(values, _WHITENESS_WINDOW, axes=(-2, -1))
+
+    squares = sum(local_mean(scaled * np.roll(scaled, lag, (-2, -1))) ** 2 for lag in _LAGS)
+    statistic = _WHITENESS_WINDOW**2 * squares / np.maximum(local_mean(scaled**2), 1e-6) ** 2
+    return from_frames(1 - _WHITE_LIMIT / np.maximum(statistic, _WHITE_LIMIT), task.axis)
+
+
+def _whitening(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
+    estimate = task.denoise(noisy)
+    while True:
+        yield estimate
+        residual = noisy - estimate
+        estimate = estimate + _structure(task, residual) * task.denoise(residual)
+
+
+@public
+def twicing(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser = bm3d,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Boost a denoiser that smooths too much, by adding back its denoised residual: ``x += f(y - x)``.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    iterations : int, optional
+        How many times to call it; 1 is the plain result. By default `mc_sure` chooses.
+
+    References
+    ----------
+    Tukey, "Exploratory Data Analysis", 1977.
+
+    Examples
+    --------
+    >>> too_strong = lambda image, sigma: fd.nlm(image, 3 * sigma)
+    >>> fd.psnr(clean, fd.twicing(noisy, 25, denoiser=too_strong)) > fd.psnr(clean, too_strong(noisy, 25))
+    True
+    """
+    return boost(_until(_twicing, iterations), image, sigma, denoiser, shared)
+
+
+@public
+def bregman(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser = bm3d,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Boost a denoiser that smooths too much, by Bregman iteration: ``x = f(y + sum of past residuals)``.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    iterations : int, optional
+        How many times to call it; 1 is the plain result. By default `mc_sure` chooses.
+
+    References
+    ----------
+    Osher, Burger, Goldfarb, Xu and Yin, "An iterative regularization method for total variation-based image
+    restoration", Multiscale Modeling and Simulation 4(2), 2005.
+
+    Examples
+    --------
+    >>> too_strong = lambda image, sigma: fd.nlm(image, 3 * sigma)
+    >>> fd.psnr(clean, fd.bregman(noisy, 25, denoiser=too_strong)) > fd.psnr(clean, too_strong(noisy, 25))
+    True
+    """
+    return boost(_until(_bregman, iterations), image, sigma, denoiser, shared)
+
+
+@public
+def diffusion(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser = bm3d,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Boost a denoiser that smooths too little, by applying it to its own result: ``x = f(x)``.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    iterations : int, optional
+        How many times to call it; 1 is the plain result. By default `mc_sure` chooses.
+
+    References
+    ----------
+    Milanfar, "A tour of modern image filtering", IEEE Signal Processing Magazine 30(1), 2013.
+
+    Examples
+    --------
+    >>> too_weak = lambda image, sigma: fd.nlm(image, 0.7 * sigma)
+    >>> fd.psnr(clean, fd.diffusion(noisy, 25, denoiser=too_weak)) > fd.psnr(clean, too_weak(noisy, 25))
+    True
+    """
+    return boost(_until(_diffusion, iterations), image, sigma, denoiser, shared)
+
+
+@public
+def whiten_residual(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser = bm3d,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Boost a denoiser by adding back its denoised residual only where that is not white.
+
+    A chi-squared test on the residual's local autocorrelation finds the structure that was removed with the
+    noise. This is a black-box reconstruction of the idea; the paper works on K-SVD's own atoms.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    iterations : int, optional
+        How many times to call it; 1 is the plain result. By default `mc_sure` chooses.
+
+    References
+    ----------
+    Romano and Elad, "Improving K-SVD denoising by post-processing its method-noise", ICIP 2013.
+
+    Examples
+    --------
+    >>> too_strong = lambda image, sigma: fd.nlm(image, 3 * sigma)
+    >>> boosted = fd.whiten_residual(noisy, 25, denoiser=too_strong)
+    >>> fd.psnr(clean, boosted) > fd.psnr(clean, too_strong(noisy, 25))
+    True
+    """
+    return boost(_until(_whitening, iterations), image, sigma, denoiser, shared)

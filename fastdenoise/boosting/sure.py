@@ -1,0 +1,92 @@
+"""Stein's unbiased risk estimate: a denoiser's error, without the clean image."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import options
+from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from ..contract.call import settle_noise
+from ..contract.signature import Settings
+from ..noise import Sigma
+from .task import Denoiser, Task
+
+# In sigmas. Much less, and a denoiser's discrete choices turn the difference quotient into noise.
+_NUDGE = 0.1
+_STREAM = 0x5EED  # keeps the probe apart from test noise drawn with the same small seed
+
+
+class Probe:
+    """One random direction, shared by all candidates so that its own error cancels in comparisons."""
+
+    def __init__(self, task: Task, seed: int = 0) -> None:
+        self.task = task
+        self.signs = np.empty(task.noisy.shape, np.float32)
+        channels = np.moveaxis(to_frames(self.signs, task.axis), -3, 0)
+        for channel, original in zip(channels, task.originals, strict=True):
+            channel[...] = (
+                np.random.default_rng([_STREAM, seed, original]).integers(2, size=channel.shape) * 2 - 1
+            )
+        self.nudged = task.noisy + _NUDGE * task.sigma * (self.signs * task.live)
+
+    def errors(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> np.ndarray:
+        """Each pixel's term, in units of its noise variance, from the results on ``noisy`` and ``nudged``."""
+        divergence = self.signs * (nudged_estimate - estimate) / self.task.sigma / _NUDGE
+        return ((self.task.noisy - estimate) / self.task.sigma) ** 2 - 1 + 2 * divergence
+
+    def risk(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> float:
+        return float(np.mean(self.errors(estimate, nudged_estimate), where=self.task.live, dtype=float))
+
+    def risk_of(self, estimator: Callable[[np.ndarray], np.ndarray]) -> float:
+        return self.risk(estimator(self.task.noisy), estimator(self.nudged))
+
+
+def mc_sure(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser,
+    seed: int = 0,
+    channel_axis: ChannelAxis = "auto",
+    threads: int | None = None,
+) -> float:
+    """Estimate a denoiser's mean squared error from the noisy image alone (Monte-Carlo SURE).
+
+    The estimate is ``mean((y - f(y))**2) - sigma**2 + 2 sigma**2 div f / N``, with the divergence taken from
+    one more call on a randomly nudged image. It assumes white Gaussian noise, and is sensitive to ``sigma``.
+
+    Parameters
+    ----------
+    image, sigma, channel_axis, threads
+        As for `denoise`. Missing and noiseless pixels are left out of the mean.
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    seed : int
+        Chooses the nudge.
+
+    Returns
+    -------
+    float
+        The error, in the image's units squared. On a small image it can come out negative.
+
+    References
+    ----------
+    Ramani, Blu and Unser, "Monte-Carlo SURE: a black-box optimization of regularization parameters for general
+    denoising algorithms", IEEE Transactions on Image Processing 17(9), 2008.
+
+    Examples
+    --------
+    >>> round(fd.mc_sure(noisy, 25, denoiser=lambda image, sigma: image))
+    625
+    """
+    array = as_image(image)
+    axis = find_channel_axis(array.shape, channel_axis)
+    options.given(seed=seed)
+    with Settings(threads=threads).running():
+        task = Task.of(array, axis, settle_noise(to_frames(array, axis), sigma), denoiser)
+        if not task.live.any():
+            return 0.0
+        probe = Probe(task, seed)
+        errors = probe.errors(task.denoise(task.noisy), task.denoise(probe.nudged))
+        return float(np.mean(errors * task.sigma.astype(float) ** 2, where=task.live))
