@@ -2,9 +2,10 @@
 
 from . import sparse
 from .boosting import BOOSTERS, bregman, diffusion, mc_sure, sos, twicing, whiten_residual
-from .methods import METHODS, bm3d, ksvd, nlm
+from .methods import METHODS, bm3d, epll, group_sparse_variational, ksvd, lpg_pca, ncsr, nlm, patch_pca, wnnm
+from .methods.statistical.mixture import fit_mixture
 from .metrics import psnr, ssim
-from .noise import NoiseModel, estimate_sigma
+from .noise import NoiseModel, estimate_noise, estimate_sigma
 from .presets import denoise
 
 __all__ = [
@@ -15,14 +16,22 @@ __all__ = [
     "bregman",
     "denoise",
     "diffusion",
+    "epll",
+    "estimate_noise",
     "estimate_sigma",
+    "fit_mixture",
+    "group_sparse_variational",
     "ksvd",
+    "lpg_pca",
     "mc_sure",
+    "ncsr",
     "nlm",
+    "patch_pca",
     "psnr",
     "sos",
     "sparse",
     "ssim",
     "twicing",
     "whiten_residual",
+    "wnnm",
 ]

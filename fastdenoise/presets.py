@@ -1,19 +1,70 @@
-"""`denoise`: the best method for a given patience."""
+"""`denoise`: the best composition of methods for a given patience."""
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import options
+from . import options, progress
 from .contract import Shared, public, run
+from .engines.lowrank import plan_passes, plan_ridge
 from .methods.collaborative.bm3d import FAST, plan_bm3d
+from .methods.lowrank.wnnm import Effort, schedule
+from .methods.statistical.epll import plan_epll
 from .noise import Sigma
-from .plan import Planner
+from .plan import Plan, Planner, Scene
 
-Quality: TypeAlias = Literal["fast", "balanced"]
-QUALITIES: dict[str, Planner] = {"fast": functools.partial(plan_bm3d, searches=FAST), "balanced": plan_bm3d}
+Quality: TypeAlias = Literal["fast", "balanced", "high", "best"]
+_Blend: TypeAlias = Sequence[tuple[float, Planner]]
+
+
+
+def _low_rank(effort: Effort, **chosen: int) -> Planner:
+    return lambda scene: plan_passes(schedule(scene, effort, chosen))
+
+
+def _blend(scene: Scene, parts: _Blend) -> Plan:
+    """A weighted sum of estimates. Unlike methods err differently, so it beats each of them."""
+    plans = [(weight, planner(scene)) for weight, planner in parts]
+
+    def apply(*images: np.ndarray) -> np.ndarray:
+        total = np.zeros_like(images[0])
+        for weight, plan in progress.steps(plans):
+            total += weight * plan.apply(*images)
+        return total
+
+    return Plan(apply, max(plan.halo for _, plan in plans), math.lcm(*(plan.alignment for _, plan in plans)))
+
+
+def _high(scene: Scene) -> Plan:
+    return _blend(scene, [(0.7, _low_rank(Effort(5, 20, 4, lighter=True))), (0.3, plan_bm3d)])
+
+
+def _best(scene: Scene) -> Plan:
+    fine = _low_rank(Effort(3, 12, 6), patch_size=4 if scene.channels == 1 else 3, group_size=32)
+    first = _blend(
+        scene,
+        [(0.52, _low_rank(Effort(4, 32, 8))), (0.2, fine), (0.28, functools.partial(plan_epll, step=3))],
+    )
+    second = _blend(scene, [(0.2, plan_ridge), (0.2, plan_bm3d)])
+
+    def apply(planes: np.ndarray) -> np.ndarray:
+        pilot = first.apply(planes)
+        with progress.paused():
+            return 0.6 * pilot + second.apply(planes, pilot)
+
+    return Plan(apply, max(first.halo, second.halo), math.lcm(first.alignment, second.alignment))
+
+
+QUALITIES: dict[str, Planner] = {
+    "fast": functools.partial(plan_bm3d, searches=FAST),
+    "balanced": plan_bm3d,
+    "high": _high,
+    "best": _best,
+}
 
 
 @public
@@ -24,8 +75,10 @@ def denoise(
 
     Parameters
     ----------
-    quality : {"fast", "balanced"}
-        ``"balanced"`` is `bm3d`; ``"fast"`` is BM3D with smaller groups and windows.
+    quality : {"fast", "balanced", "high", "best"}
+        Each takes several times as long as the one before. ``"balanced"`` is `bm3d`, and ``"fast"`` has smaller
+        groups and windows. ``"high"`` averages it with a short `wnnm`. ``"best"`` averages `wnnm` at two patch
+        sizes with `epll`, and refines that with a ridge mix of each group and BM3D's Wiener stage.
 
     Examples
     --------

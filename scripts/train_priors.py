@@ -31,7 +31,11 @@ def dictionary(images):
     return {"atoms": atoms.astype(np.float32)}
 
 
-MODELS = {"dictionary": dictionary}
+def mixture(images):
+    return fd.fit_mixture(images + [image[:, ::-1] for image in images], iterations=60)
+
+
+MODELS = {"dictionary": dictionary, "mixture": mixture}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or MODELS:

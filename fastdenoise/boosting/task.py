@@ -14,8 +14,9 @@ from ..arrays.gaps import Region, bridge, missing
 from ..arrays.layout import as_image, find_channel_axis, from_frames, to_frames
 from ..arrays.sampling import mosaic
 from ..contract.call import empty_result, first_identical, settle_noise, users_image
-from ..contract.encoding import choose_encoding, convert
+from ..contract.channel import convert
 from ..contract.signature import Settings, Shared
+from ..contract.survey import choose_encoding
 from ..noise import NoiseModel, Sigma
 
 Denoiser: TypeAlias = Callable[..., ArrayLike]

@@ -16,9 +16,10 @@ from ..arrays.sampling import mosaic, stack_sample
 from ..noise import NoiseModel, Sigma
 from ..noise.estimate import fit
 from ..noise.model import per_channel
-from ..plan import Plan, Planner
-from .encoding import Encoding, choose_encoding
+from ..plan import Plan, Planner, plan_for
+from .encoding import Encoding
 from .signature import Settings, Shared
+from .survey import choose_encoding
 
 _FEWEST_PIXELS_TO_JUDGE = 64
 _THINNEST = 8
@@ -47,9 +48,11 @@ class Recipe:
     plan: Plan | None  # None if no channel has noise
 
     @classmethod
-    def decide(cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int]) -> "Recipe":
-        encoding = choose_encoding(sample, noise, originals)
-        return cls(encoding, planner(encoding.scene(sample)) if encoding.channels else None)
+    def decide(
+        cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
+    ) -> "Recipe":
+        encoding = choose_encoding(sample, noise, originals, strength)
+        return cls(encoding, plan_for(planner, encoding.scene(sample)) if encoding.channels else None)
 
     def apply(self, region: Region, out: np.ndarray, *guides: Region) -> None:
         planes, keep = self.encoding.encode(region)
@@ -74,14 +77,16 @@ def first_identical(frame: np.ndarray) -> list[int]:
     return originals
 
 
-def settle_noise(frames: np.ndarray, sigma: Sigma) -> NoiseModel:
+def settle_noise(frames: np.ndarray, sigma: Sigma, noise: NoiseModel | None = None) -> NoiseModel:
     """The caller's noise model, checked against the frames, or else one estimated from them."""
-    if sigma is None:
+    if sigma is not None and noise is not None:
+        raise ValueError("pass either sigma or noise, not both")
+    if sigma is None and noise is None:
         return fit([Region.of(frame) for frame in stack_sample(frames)])
-    noise = sigma if isinstance(sigma, NoiseModel) else NoiseModel(per_channel("sigma", sigma))
+    noise = noise or (sigma if isinstance(sigma, NoiseModel) else NoiseModel(per_channel("sigma", sigma)))
     if len(noise.sigma) not in (1, frames.shape[-3]):
         raise ValueError(
-            f"sigma has {len(noise.sigma)} values, but the image has {frames.shape[-3]} channel(s)"
+            f"{'noise' if sigma is None else 'sigma'} has {len(noise.sigma)} values, but the image has {frames.shape[-3]} channel(s)"
         )
     _warn_about_units(frames, noise)
     return noise
@@ -89,7 +94,7 @@ def settle_noise(frames: np.ndarray, sigma: Sigma) -> NoiseModel:
 
 def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
     sigma, values = min(noise.sigma), np.ma.getdata(image)
-    if values.size < _FEWEST_PIXELS_TO_JUDGE or not users_image.get():
+    if values.size < _FEWEST_PIXELS_TO_JUDGE or noise.responses or not users_image.get():
         return
     for part in (values[(0,) * (values.ndim - 2)][:8, :64], values):  # a corner usually settles it
         span = float(np.fmax.reduce(part, axis=None)) - float(np.fmin.reduce(part, axis=None))
@@ -123,12 +128,16 @@ def run(planner: Planner, image: ArrayLike, sigma: Sigma, shared: Shared, **guid
     result, out = empty_result(array, settings.output_type(array))
 
     with settings.running():
-        noise = settle_noise(frames, sigma)
+        noise = settle_noise(frames, sigma, settings.noise)
         for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
             frame = frames[index]
             region, sample = Region.of(frame), mosaic(frame)
             recipe = Recipe.decide(
-                planner, region if sample is frame else Region.of(sample), noise, first_identical(frame)
+                planner,
+                region if sample is frame else Region.of(sample),
+                noise,
+                first_identical(frame),
+                settings.strength,
             )
             recipe.apply(region, to_frames(out, axis)[index], *(Region.guide(g[index]) for g in guide_frames))
     return result

@@ -13,11 +13,14 @@ import fastdenoise_kernels as kernels
 
 from .. import options, progress
 from ..arrays.layout import ChannelAxis
+from ..noise import NoiseModel
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Shared(TypedDict, total=False):
+    noise: NoiseModel | None
+    strength: float
     channel_axis: ChannelAxis
     dtype: DTypeLike | None
     threads: int | None
@@ -28,6 +31,8 @@ class Shared(TypedDict, total=False):
 class Settings:
     """`Shared`, checked and with its defaults."""
 
+    noise: NoiseModel | None = None
+    strength: float = 1.0
     channel_axis: ChannelAxis = "auto"
     dtype: DTypeLike | None = None
     threads: int | None = None
@@ -40,6 +45,9 @@ class Settings:
         return cls(**shared)
 
     def __post_init__(self) -> None:
+        if self.noise is not None and not isinstance(self.noise, NoiseModel):
+            raise TypeError(f"noise must be a NoiseModel, not {self.noise!r}; for a plain number, use sigma")
+        options.real("strength", self.strength, 0, 100)
         if self.threads is not None:
             options.integer("threads", self.threads, 1)
         if self.progress is not None and not callable(self.progress):
@@ -71,10 +79,15 @@ _LEADING = """Parameters
 image : array_like
     Grey, multichannel or a stack, of any real type. NaN, infinite and masked pixels are left as they are.
 sigma : float or sequence of float, optional
-    The noise's standard deviation in the image's own units, for all channels or for each. By default the
-    noise is estimated.
+    The noise's standard deviation in the image's own units, for all channels or for each. By default
+    `estimate_noise` finds the whole noise model.
 """
-_TRAILING = """channel_axis : int, None or "auto"
+_TRAILING = """noise : NoiseModel, optional
+    A fuller description of the noise, instead of ``sigma``.
+strength : float
+    Below 1, that share of the noise is removed and the rest stays as even grain. Above 1, the noise is taken
+    to be that many times stronger.
+channel_axis : int, None or "auto"
     The axis of the channels, or None for none. By default it is a last axis of 1 to 4.
 dtype : dtype, optional
     The result's type, by default the image's. Integers are rounded and saturated; floats are not clipped.

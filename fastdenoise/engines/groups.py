@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,18 @@ class Search:
                 f"within search_radius={self.search_radius}"
             )
 
+    def overridden(self, chosen: dict[str, int]) -> "Search":
+        """With a caller's options. Defaults give way to them: only what was asked for is refused."""
+        patch_size, radius = (
+            chosen.get("patch_size", self.patch_size),
+            chosen.get("search_radius", self.search_radius),
+        )
+        if "patch_size" not in chosen:
+            patch_size = max(patch_size, chosen.get("step", 1))
+        step = chosen.get("step", min(self.step, math.ceil(self.step * patch_size / self.patch_size)))
+        size = chosen.get("group_size", min(self.group_size, len(window_offsets(radius))))
+        return Search(patch_size, step, radius, size, self.shift)
+
     def references(self, length: int) -> int:
         """How many references cover this many pixels."""
         return max(0, math.ceil((length - self.patch_size) / self.step)) + 1
@@ -125,12 +137,6 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
         yield groups, turns
 
 
-def distances(groups: Any) -> np.ndarray:
-    """``(rows, columns, group_size)`` summed squared differences, to about three digits."""
-    values = (groups.keys[:, :, : groups.size] & ~groups.index_mask).view(np.float32)
-    return values.swapaxes(2, 3).reshape(len(values), -1, groups.size)[:, : groups.grid.columns]
-
-
 def normalise(canvas: Canvas, sums: Any, taper: np.ndarray) -> np.ndarray:
     """Turn weighted sums of patches, each multiplied by ``outer(taper, taper)``, into padded planes."""
     tiles = math.ceil(canvas.height / kernels.aggregate.ROWS_PER_TILE)
@@ -154,3 +160,9 @@ def estimate(
     sums = kernels.groups.Sums(canvas.zeros(len(guide)), canvas.zeros(1))
     filter_groups(canvas, guide[0], search, group_filter, settings, sums)
     return normalise(canvas, sums, np.ones(search.patch_size))
+
+
+def footprint(searches: Sequence[Search]) -> tuple[int, int]:
+    """The halo and alignment of searches run in turn. Influence dies out long before their summed reach."""
+    halo = sum(sorted(search.reach for search in searches)[-2:])
+    return halo, math.lcm(*(search.step for search in searches))

@@ -1,6 +1,6 @@
-"""Models of noise, and their estimation from one image."""
+"""Models of noise, their estimation from one image, and the transforms that make it even and white."""
 
-from .estimate import estimate_sigma
+from .estimate import estimate_noise, estimate_sigma
 from .model import NoiseModel, Sigma
 
-__all__ = ["NoiseModel", "Sigma", "estimate_sigma"]
+__all__ = ["NoiseModel", "Sigma", "estimate_noise", "estimate_sigma"]

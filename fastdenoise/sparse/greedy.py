@@ -21,7 +21,7 @@ _STALLED = 1e-12  # of a signal's energy
 def compile_dictionary(atoms: np.ndarray) -> Any:
     """Unit atoms in the kernels' form."""
     padded = padded_copy(
-        atoms, 2 * kernels.simd.LANES * math.ceil(kernels.product.VECTORS / 2), kernels.simd.LANES
+        atoms, 2 * kernels.simd.LANES * math.ceil(kernels.algebra.product.VECTORS / 2), kernels.simd.LANES
     )
     transposed = padded_copy(padded.T[: atoms.shape[1]], 1, 1)
     return kernels.pursuit.Dictionary(padded, transposed, matmul(padded, transposed))

@@ -42,11 +42,22 @@ def reference(grid: Grid, row: int, column: int) -> int:
 
 
 @inline
+def _key(groups: Groups, row: int, column: int, rank: int) -> int:
+    index = np.uintp(column)
+    return groups.keys[np.uintp(row), index // np.uintp(LANES), np.uintp(rank), index % np.uintp(LANES)]
+
+
+@inline
 def member(groups: Groups, row: int, column: int, rank: int) -> int:
     """The position of a reference's ``rank``-th nearest patch; the nearest is itself."""
-    index = np.uintp(column)
-    key = groups.keys[np.uintp(row), index // np.uintp(LANES), np.uintp(rank), index % np.uintp(LANES)]
-    return reference(groups.grid, row, column) + groups.offsets[np.uintp(key & groups.index_mask)]
+    index = _key(groups, row, column, rank) & groups.index_mask
+    return reference(groups.grid, row, column) + groups.offsets[np.uintp(index)]
+
+
+@inline
+def distance(groups: Groups, row: int, column: int, rank: int) -> np.float32:
+    """That patch's summed squared difference from the reference, to about three digits."""
+    return np.int32(_key(groups, row, column, rank) & ~groups.index_mask).view(np.float32)
 
 
 @routine

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .algebra.product import add_multiple, dot, product
 from .groups import Groups, Sums
 from .patches import Slot, add_level, gather, new_cursor, point, remove_mean, scatter
-from .policy import Queue, claim, inline, kernel, routine
-from .product import product
+from .policy import Queue, claim, kernel, routine
 from .pursuit import Dictionary, Stop, Work, new_work, pursue
 from .simd import LANES, accumulate, floats, load, select, splat, store, total
 
@@ -20,20 +20,6 @@ class Users(NamedTuple):
     values: np.ndarray
 
 
-@inline
-def _add_multiple(target: np.ndarray, row: int, source: np.ndarray, source_row: int, factor: float) -> None:
-    for at in range(0, target.shape[1], LANES):
-        accumulate(target, (row, at), load(source, (source_row, at)) * factor)
-
-
-@inline
-def _dot(a: np.ndarray, row: int, b: np.ndarray, other_row: int) -> float:
-    products = splat(0.0)
-    for at in range(0, a.shape[1], LANES):
-        products += load(a, (row, at)) * load(b, (other_row, at))
-    return total(products)
-
-
 @kernel
 def update_atoms(queue: Queue, residuals: np.ndarray, atoms: np.ndarray, users: Users) -> None:
     """Refit each atom and its coefficients in turn, by one power step towards the best rank-one fit.
@@ -44,19 +30,19 @@ def update_atoms(queue: Queue, residuals: np.ndarray, atoms: np.ndarray, users: 
     for _ in claim(queue):
         for atom in range(len(atoms)):
             for use in range(users.starts[atom], users.starts[atom + 1]):
-                _add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
+                add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
         for atom in range(len(atoms)):
             uses = range(users.starts[atom], users.starts[atom + 1])
             fresh[:] = 0
             for use in uses:
-                _add_multiple(residuals, users.signals[use], atoms, atom, users.values[use])
-                _add_multiple(fresh, 0, residuals, users.signals[use], users.values[use])
-            norm = np.sqrt(_dot(fresh, 0, fresh, 0))
+                add_multiple(residuals, users.signals[use], atoms, atom, users.values[use])
+                add_multiple(fresh, 0, residuals, users.signals[use], users.values[use])
+            norm = np.sqrt(dot(fresh, 0, fresh, 0))
             for i in range(atoms.shape[1] if norm > 0 else 0):
                 atoms[atom, i] = fresh[0, i] / norm
             for use in uses:
-                users.values[use] = _dot(residuals, users.signals[use], atoms, atom)
-                _add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
+                users.values[use] = dot(residuals, users.signals[use], atoms, atom)
+                add_multiple(residuals, users.signals[use], atoms, atom, -users.values[use])
 
 
 class Coding(NamedTuple):
@@ -106,7 +92,11 @@ def _approximate(
 @kernel
 def code_patches(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding, sums: Sums) -> None:
     """Add the sparse approximation of every reference patch of one plane to ``sums``."""
-    cursor, work, pixels = new_cursor(groups), new_work(coding.dictionary, coding.stop), groups.grid.patch**2
+    cursor, work, pixels = (
+        new_cursor(groups.grid),
+        new_work(coding.dictionary, coding.stop),
+        groups.grid.patch**2,
+    )
     patches, previous = Slot(floats(pixels * LANES), 0, LANES), floats(pixels * LANES)
     rows = floats(LANES + 1, coding.dictionary.atoms.shape[1])
     correlations = floats(LANES, len(coding.dictionary.gram))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .groups import Groups, Sums, member
+from .algebra.matrices import Matrix
+from .groups import Grid, Groups, Sums, member
 from .policy import allocator, inline, routine
 from .simd import (
     LANES,
@@ -49,9 +50,9 @@ class Slot(NamedTuple):
 
 
 @allocator
-def new_cursor(groups: Groups) -> Cursor:
+def new_cursor(grid: Grid) -> Cursor:
     weights, rows, spare = floats(LANES), floats(2 * MAX_PATCH, 8, LANES), floats(8, LANES)
-    return Cursor(np.empty(LANES, np.int64), weights, rows, spare, groups.grid.patch, groups.grid.stride)
+    return Cursor(np.empty(LANES, np.int64), weights, rows, spare, grid.patch, grid.stride)
 
 
 @inline
@@ -146,3 +147,22 @@ def add_level(slot: Slot, pixels: int, level: Vec) -> None:
     for i in range(pixels):
         at = slot.start + i * slot.step
         store(slot.values, at, load(slot.values, at) + level)
+
+
+@routine
+def gather_group(
+    planes: np.ndarray, cursor: Cursor, groups: Groups, place: tuple[int, int], group: Matrix
+) -> None:
+    """Read a bundle's groups, one patch to a row. ``place`` is its grid row and bundle."""
+    for rank in range(group.rows):
+        point(cursor, groups, place[0], place[1], rank)
+        gather(planes, cursor, Slot(group.values, rank * group.down, group.across))
+
+
+@routine
+def scatter_group(
+    sums: Sums, cursor: Cursor, groups: Groups, place: tuple[int, int], group: Matrix, weight: Vec
+) -> None:
+    for rank in range(group.rows):
+        point(cursor, groups, place[0], place[1], rank)
+        scatter(sums, cursor, Slot(group.values, rank * group.down, group.across), weight)

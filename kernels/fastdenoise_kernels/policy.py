@@ -43,12 +43,12 @@ threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def inline(function: _F) -> _F:
-    """Compile a small helper into its callers. It cannot allocate."""
+    """Compile a small helper into its callers. It counts no references, so it cannot allocate or return arrays."""
     return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function)
 
 
 def routine(function: _F) -> _F:
-    """Compile a helper that holds loops of its own. It cannot allocate."""
+    """Compile a helper that holds loops of its own. It cannot allocate or return arrays either."""
     return njit(forceinline=False, no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .algebra.product import product
 from .policy import Queue, allocator, claim, inline, kernel, routine
-from .product import product
 from .simd import LANES, floats, key_max, load, peak_index, select, splat, store, tag, total
 
 SIGNALS_PER_TILE = 256

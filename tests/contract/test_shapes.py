@@ -72,6 +72,11 @@ VALUES = {
     "step": (2, 3),
     "iterations": (2, 3),
     "seed": (0, 1),
+    "scope": ("global", "hierarchical"),
+    "shrinkage": ("soft", "wiener"),
+    "penalty": ("l0", "scad"),
+    "smoothing": (0, 1),
+    "prior": [{"weights": [1], "covariances": [variance * np.eye(16)]} for variance in (50, 500)],
     "dictionary": ("dct", "wavelet"),
     "disagreement": (False, True),
 }

@@ -1,7 +1,6 @@
 """Block matching and 3-D filtering."""
 
 import functools
-import math
 from dataclasses import dataclass, replace
 from typing import Unpack
 
@@ -16,6 +15,7 @@ from ...engines import groups
 from ...engines.canvas import Canvas, aligned_zeros
 from ...engines.groups import Search
 from ...noise import Sigma
+from ...noise.spectrum import coefficient_variances
 from ...plan import Plan, Scene
 
 PATCH = 8
@@ -73,7 +73,9 @@ class Stage:
         multiples = np.interp(radial, _KNOTS, others)[:, None].repeat(search.group_size, 1)
         multiples[:, 0] = np.interp(radial, _KNOTS, mean)
         multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
-        return cls.scaled(search, wiener, multiples, np.ones((scene.channels, PATCH, PATCH)))
+        if scene.spectra is None:
+            return cls.scaled(search, wiener, multiples, np.ones((scene.channels, PATCH, PATCH)))
+        return cls.scaled(search, wiener, multiples, coefficient_variances(scene.spectra, _basis(wiener)))
 
     @classmethod
     def scaled(cls, search: Search, wiener: bool, multiples: np.ndarray, variances: np.ndarray) -> "Stage":
@@ -102,7 +104,7 @@ def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
             estimate = stage.run(canvas, noisy, estimate)
         return canvas.crop(estimate)
 
-    return Plan(apply, sum(s.reach for s in searches), math.lcm(*(s.step for s in searches)))
+    return Plan(apply, *groups.footprint(searches))
 
 
 @public

@@ -1,7 +1,7 @@
 """Explicit float32 vectors for Numba, in portable LLVM IR."""
 
 from .lanes import OCTETS, add_octets, load_octets, octet_totals, transpose_octets
-from .memory import accumulate, floats, load, store
+from .memory import accumulate, flattened, floats, load, store
 from .ops import (
     any_lane,
     exp2,
@@ -29,6 +29,7 @@ __all__ = [
     "add_octets",
     "any_lane",
     "exp2",
+    "flattened",
     "floats",
     "key_max",
     "key_min",

@@ -51,4 +51,15 @@ def floats(*shape: int) -> Any:
     array = context.make_array(kind)(context, builder)
     data = builder.bitcast(data, FLOAT.as_pointer())
     populate_array(array, data, [scalar(side) for side in shape], strides, _FLOAT_BYTES, owner)
-    return Array(array._getvalue(), kind)
+    result = Array(array._getvalue(), kind)
+    result.owned = True
+    return result
+
+
+@traced
+def flattened(array: Any) -> Any:
+    """A one-dimensional view of a float32 array; unlike ``reshape``, it takes no time to compile."""
+    kind, fields = types.Array(types.float32, 1, "C"), array.fields
+    view = now.context.make_array(kind)(now.context, now.builder)
+    populate_array(view, fields.data, [fields.nitems], [scalar(_FLOAT_BYTES)], _FLOAT_BYTES, fields.meminfo)
+    return Array(view._getvalue(), kind)

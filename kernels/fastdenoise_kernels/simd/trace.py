@@ -100,6 +100,8 @@ class Index(Value):
 class Array(Value):
     """A C-contiguous array."""
 
+    owned = False  # whether the trace holds a reference that it can hand to its caller
+
     @functools.cached_property
     def fields(self) -> Any:
         return now.context.make_array(self.kind)(now.context, now.builder, self.ir)
@@ -185,9 +187,15 @@ def _wrap(value: Any, kind: Any) -> Any:
 def _unwrap(result: Any) -> Value:
     if result is None:
         return Value(now.context.get_dummy_value(), types.none)
+    if isinstance(result, int):
+        return Index(scalar(result))
+    if isinstance(result, Array) and not result.owned and now.context.enable_nrt:
+        now.context.nrt.incref(now.builder, result.kind, result.ir)
     if isinstance(result, list | tuple):
         items = [_unwrap(item) for item in result]
-        kind = types.Tuple([item.kind for item in items])
+        kind = types.BaseTuple.from_types(
+            [item.kind for item in items], type(result) if hasattr(result, "_fields") else None
+        )
         return Value(now.context.make_tuple(now.builder, kind, [item.ir for item in items]), kind)
     return result
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .policy import Queue, claim, kernel, routine
-from .simd import LANES, REGISTERS, Vec, load, splat, store, traced
+from ..policy import Queue, claim, inline, kernel, routine
+from ..simd import LANES, REGISTERS, Vec, accumulate, load, splat, store, total, traced
 
 ROWS = 4
 VECTORS = REGISTERS // 8
@@ -47,6 +47,21 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
             for k in range(len(b)):
                 block = _add_outer(block, a, b, rows, (k, column))
             _store_block(out, rows, column, block)
+
+
+@inline
+def add_multiple(target: np.ndarray, row: int, source: np.ndarray, source_row: int, factor: float) -> None:
+    """Add a multiple of one row to another. Rows are whole vectors long, as in `dot`."""
+    for at in range(0, target.shape[1], LANES):
+        accumulate(target, (row, at), load(source, (source_row, at)) * factor)
+
+
+@inline
+def dot(a: np.ndarray, row: int, b: np.ndarray, other_row: int) -> float:
+    products = splat(0.0)
+    for at in range(0, a.shape[1], LANES):
+        products += load(a, (row, at)) * load(b, (other_row, at))
+    return total(products)
 
 
 @kernel

@@ -1,0 +1,89 @@
+"""Passes of the adaptive group filters: singular value shrinkage, and the ridge mix."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+import fastdenoise_kernels as kernels
+
+from .. import progress
+from ..plan import Plan, Scene
+from . import groups
+from .canvas import Canvas
+from .groups import Search
+
+Rule: TypeAlias = Callable[[np.ndarray], np.ndarray]
+"""The gain of a singular value, from the ratio of the cut-off to it, which runs from 0 to 1."""
+_TABLE_SIZE = 1024
+_RIDGE_PATCH, _RIDGE_GROUP, _RIDGE_RADIUS, _RIDGE_NOISE = 6, 64, 28, 0.8
+
+
+@functools.lru_cache(32)
+def _gains(rule: Rule) -> np.ndarray:
+    return rule(np.linspace(1e-9, 1, _TABLE_SIZE)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Filter ``estimate + feedback * (noisy - estimate)``."""
+
+    search: Search
+    rule: Rule
+    floor: float  # the squared cut-off, as a multiple of the variance that seems to be left in a group
+    feedback: float = 0.0
+    sparsity: float = 0.0  # how much more the groups of low rank weigh
+
+    def run(self, canvas: Canvas, noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """The next estimate. Spoils the last, unless that is ``noisy`` itself."""
+        if self.feedback and estimate is not noisy:
+            estimate -= noisy
+            estimate *= 1 - self.feedback
+            estimate += noisy
+        shrinkage = kernels.lowrank.Shrinkage(
+            estimate, noisy, float(self.floor), _gains(self.rule), float(self.sparsity)
+        )
+        return groups.estimate(canvas, estimate, self.search, kernels.lowrank.filter_groups, shrinkage)
+
+
+def noise_edge(search: Search, channels: int) -> float:
+    """The largest squared singular value of a group of pure unit noise."""
+    return (math.sqrt(search.group_size) + search.patch_size * math.sqrt(channels)) ** 2
+
+
+def joint_shape(patch_size: int, group_size: int, channels: int) -> tuple[int, int]:
+    """With several channels, smaller patches in larger groups do better, and cost less."""
+    return (
+        (patch_size, group_size)
+        if channels == 1
+        else (max(4, round(0.7 * patch_size)), round(1.6 * group_size))
+    )
+
+
+def plan_passes(passes: Sequence[Pass]) -> Plan:
+    searches = [one.search for one in passes]
+
+    def apply(planes: np.ndarray) -> np.ndarray:
+        canvas = groups.canvas_for(planes, *searches)
+        estimate = noisy = canvas.pad(planes)
+        for one in progress.steps(passes):
+            estimate = one.run(canvas, noisy, estimate)
+        return canvas.crop(estimate)
+
+    return Plan(apply, *groups.footprint(searches))
+
+
+def plan_ridge(scene: Scene) -> Plan:
+    """Its ``apply`` takes a pilot, and mixes each group of patches as would best restore that."""
+    side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, scene.channels)[0]
+    search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP)
+
+    def apply(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
+        canvas = groups.canvas_for(planes, search)
+        mix = kernels.ridge.Mix(canvas.pad(planes), canvas.pad(pilot), _RIDGE_NOISE * len(planes) * side**2)
+        return canvas.crop(groups.estimate(canvas, mix.pilot, search, kernels.ridge.filter_groups, mix))
+
+    return Plan(apply, *groups.footprint([search]))

@@ -1,0 +1,131 @@
+"""Non-locally centralised sparse representation."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines import groups
+from ...engines.algebra import eigh, matmul
+from ...engines.canvas import padded_copy
+from ...engines.clusters import k_means
+from ...engines.groups import Search
+from ...engines.patches import mean_free, sample_patches
+from ...noise import Sigma
+from ...plan import Plan, Scene
+from ..collaborative.bm3d import FAST, plan_bm3d
+
+_PATCH_SIZES = {12.0: 6, 32.0: 7, 42.0: 8, 100.0: 9}
+_STEP, _RADIUS, _GROUP, _ITERATIONS, _CLASSES = 2, 24, 16, 7, 64
+_FIRST_THRESHOLDS, _FIRST_BANDWIDTH = {25.0: 0.69, 50.0: 0.3}, 0.45
+_THRESHOLDS = {10.0: 1.45, 25.0: 1.17}
+_NOISE_SHARES = {25.0: 0.069, 50.0: 0.088}
+_BANDWIDTHS = {10.0: 0.7, 25.0: 0.19}
+_FEEDBACK = 0.03
+_TRAINING_PATCHES = 40_000
+_OVERALL_WEIGHT = 20  # patches' worth of the overall covariance, which steadies a small class
+
+
+def learn_classes(pilot: np.ndarray, side: int, count: int) -> Any:
+    """Cluster the patches of clean-looking planes, and find each cluster's principal axes."""
+    patches = mean_free(sample_patches(pilot, side, _TRAINING_PATCHES // len(pilot) + 1))
+    centres, labels = k_means(patches, count)
+    overall = matmul(patches.T, patches) / len(patches)
+    spreads = [patches[labels == label] - centre for label, centre in enumerate(centres)]
+    axes = eigh(np.array([matmul(rows.T, rows) + _OVERALL_WEIGHT * overall for rows in spreads]))[1]
+    width = kernels.algebra.product.WIDTH
+
+    def padded(stack: np.ndarray) -> np.ndarray:
+        return padded_copy(stack.reshape(-1, side**2), 1, width).reshape(len(stack), side**2, -1)
+
+    norms = (centres**2).sum(1, dtype=np.float32) / 2
+    return kernels.ncsr.Classes(
+        padded_copy(centres, 1, width), norms, padded(axes.swapaxes(1, 2)), padded(axes)
+    )
+
+
+@public
+def ncsr(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by non-locally centralised sparse representation (NCSR).
+
+    Minimises ``|y - P a|**2 + sum_j l_j |a_j - b_j|`` for each patch, where ``P`` is the PCA basis of its
+    cluster, ``b`` the code of the weighted mean of similar patches, and ``l_j`` is inverse to their spread.
+    Decorrelated channels share the neighbours and the bases.
+
+    For speed, references are two pixels apart, and the bases are learned once, from a quick BM3D estimate.
+    The noise that is left is judged per patch.
+
+    Parameters
+    ----------
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default grows with the noise.
+    search_radius : int, optional
+        How far to look for similar patches, from 1 to 32. The default is 24.
+    group_size : int, optional
+        How many similar patches, from 2 to 256. The default is 16.
+    step : int, optional
+        The distance between reference patches, up to ``patch_size``. The default is 2.
+    iterations : int, optional
+        The default is 7.
+
+    References
+    ----------
+    Dong, Zhang, Shi and Li, "Nonlocally centralized sparse representation for image restoration", IEEE
+    Transactions on Image Processing 22(4), 2013.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.ncsr(noisy, 25)) > 28
+    True
+    """
+    chosen = options.given(
+        patch_size=patch_size,
+        search_radius=search_radius,
+        group_size=group_size,
+        step=step,
+        iterations=iterations,
+    )
+
+    def plan(scene: Scene) -> Plan:
+        turns = range(chosen.get("iterations", _ITERATIONS))
+        searches = [
+            Search(scene.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=turn).overridden(chosen)
+            for turn in turns
+        ]
+        with progress.paused():
+            pilot = plan_bm3d(scene, FAST).apply(scene.sample)
+        classes = learn_classes(pilot, searches[0].patch_size, _CLASSES)
+        first = 1.0, scene.blend(_FIRST_THRESHOLDS), _FIRST_BANDWIDTH
+        later = scene.blend(_NOISE_SHARES), scene.blend(_THRESHOLDS), scene.blend(_BANDWIDTHS)
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            canvas = groups.canvas_for(planes, *searches)
+            estimate = noisy = canvas.pad(planes)
+            for search in progress.steps(searches):
+                if search.shift:
+                    estimate += _FEEDBACK * (noisy - estimate)
+                centralising = kernels.ncsr.Centralising(
+                    estimate, noisy, classes, *(later if search.shift else first)
+                )
+                estimate = groups.estimate(
+                    canvas, estimate, search, kernels.ncsr.filter_references, centralising
+                )
+            return canvas.crop(estimate)
+
+        return Plan(apply, *groups.footprint(searches))
+
+    return run(plan, image, sigma, shared)

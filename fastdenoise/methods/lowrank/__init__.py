@@ -1,0 +1,1 @@
+"""Methods that take a group of similar patches for a matrix of low rank."""

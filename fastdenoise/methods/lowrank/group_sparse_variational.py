@@ -1,0 +1,140 @@
+"""Group sparse coding over local SVD bases, followed by a first-order variational model."""
+
+from typing import Literal, Unpack
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.lowrank import Rule, plan_passes
+from ...noise import Sigma
+from ...plan import Plan, Scene
+from .wnnm import Effort, schedule
+
+_MCP_WIDTH, _SCAD_WIDTH, _CAP, _LOG_OFFSET = 1.5, 3.7, 1.0, 0.05  # in cut-offs
+
+
+def _log_sum(ratio: np.ndarray) -> np.ndarray:
+    offset = _LOG_OFFSET * ratio
+    return (1 - offset + np.sqrt((1 + offset) ** 2 - (ratio + offset) ** 2)) / 2
+
+
+# Each penalty's proximal rule, and the scale of the squared cut-off that suits it.
+PENALTIES: dict[str, tuple[Rule, float]] = {
+    "l0": (np.ones_like, 1.5),
+    "l1": (lambda ratio: 1 - ratio, 0.14),
+    "mcp": (lambda ratio: np.minimum((1 - ratio) * _MCP_WIDTH / (_MCP_WIDTH - 1), 1), 0.9),
+    "scad": (lambda ratio: np.clip((_SCAD_WIDTH * (1 - ratio) - 1) / (_SCAD_WIDTH - 2), 1 - ratio, 1), 0.28),
+    "capped-l1": (lambda ratio: np.where(ratio * (_CAP + 0.5) < 1, 1, 1 - ratio), 0.7),
+    "log-sum": (_log_sum, 0.9),
+}
+_WEIGHT, _KNEE = 0.006, 0.05  # in sigmas: the first stage leaves little to remove
+_ADMM_ITERATIONS = 8
+_ADMM_HALO = 16
+
+
+def _gradient(planes: np.ndarray) -> np.ndarray:
+    gradient = np.zeros((2, *planes.shape), planes.dtype)
+    gradient[0, :, :-1], gradient[1, :, :, :-1] = np.diff(planes, axis=1), np.diff(planes, axis=2)
+    return gradient
+
+
+def _divergence(field: np.ndarray) -> np.ndarray:
+    return np.diff(field[0], axis=1, prepend=field.dtype.type(0)) + np.diff(
+        field[1], axis=2, prepend=field.dtype.type(0)
+    )
+
+
+def smooth(planes: np.ndarray, weight: float, knee: float, iterations: int = _ADMM_ITERATIONS) -> np.ndarray:
+    """Minimise ``weight * sum(phi(|grad u|)) + |u - planes|**2 / 2`` by ADMM, with one edge map for all planes."""
+    coupling = 2 * weight / knee  # above weight / knee, the step for the gradient is convex
+    pull = weight / coupling
+    down, across = (
+        2 - 2 * np.cos(np.pi * np.arange(side) / side, dtype=np.float32) for side in planes.shape[1:]
+    )
+    inverse = 1 / (1 + coupling * (down[:, None] + across))
+    given = _gradient(planes)
+    target, dual, change = given.copy(), np.zeros_like(given), np.zeros_like(planes)
+    for _ in range(iterations):
+        length = np.sqrt(np.einsum("dcyx,dcyx->yx", target, target))
+        steep = np.maximum(length, knee + pull)
+        split = target * np.where(
+            length > knee + pull, (1 + np.sqrt(1 - 4 * pull * knee / steep**2)) / 2, 1 / (1 + pull / knee)
+        )
+        dual = target - split
+        # Solving for the change keeps the planes' own large values out of the transform.
+        source = scipy.fft.dctn(coupling * _divergence(given + dual - split), axes=(1, 2))
+        change = scipy.fft.idctn(source * inverse, axes=(1, 2))
+        target = given + _gradient(change) + dual
+    return planes + change
+
+
+@public
+def group_sparse_variational(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    penalty: Literal["l0", "l1", "mcp", "scad", "capped-l1", "log-sum"] = "log-sum",
+    smoothing: float = 1.0,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by group sparse coding over local SVD bases, then a first-order variational model.
+
+    The first stage shrinks the singular values of groups of similar patches, iterated as in `wnnm`. From its
+    result ``f``, the second minimises ``l sum(phi(|grad u|)) + |u - f|**2 / 2`` by ADMM, where ``phi(t)`` is
+    ``t**2 / (2 a)`` up to ``a`` and ``a log(t / a) + a / 2`` beyond. That smooths faint artefacts, and keeps the
+    contrast of edges.
+
+    This is a reconstruction from the paper's opening pages: the second stage's energy and all parameters are ours.
+
+    Parameters
+    ----------
+    penalty : {"log-sum", "l0", "l1", "mcp", "scad", "capped-l1"}
+        The penalty on singular values.
+    smoothing : float
+        Scales ``l``, from 0 (no second stage) to 100.
+    patch_size : int, optional
+        As for `wnnm`, like the next four.
+    search_radius : int, optional
+    group_size : int, optional
+    step : int, optional
+    iterations : int, optional
+
+    References
+    ----------
+    Yang, Huang and Zhu, "Image denoising via group sparse representations over local SVD and variational
+    model", 2025.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.group_sparse_variational(noisy, 25)) > 28
+    True
+    """
+    rule, cut = PENALTIES[options.choice("penalty", penalty, PENALTIES)]
+    weight = _WEIGHT * options.real("smoothing", smoothing, 0, 100)
+    chosen = options.given(
+        patch_size=patch_size,
+        search_radius=search_radius,
+        group_size=group_size,
+        step=step,
+        iterations=iterations,
+    )
+
+    def plan(scene: Scene) -> Plan:
+        first = plan_passes(schedule(scene, Effort(), chosen, rule, cut))
+        if weight == 0:
+            return first
+        return Plan(
+            lambda planes: smooth(first.apply(planes), weight, _KNEE),
+            first.halo + _ADMM_HALO,
+            first.alignment,
+        )
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,114 @@
+"""Weighted nuclear norm minimisation."""
+
+from typing import NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.groups import Search
+from ...engines.lowrank import Pass, Rule, joint_shape, noise_edge, plan_passes
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_SHAPES = {18.0: (6, 50), 35.0: (7, 64), 60.0: (8, 90), 100.0: (9, 110)}  # patch size, first group size
+_LAST_GROUP = 0.3  # of the first
+# Of the largest eigenvalue that the noise would give. Early passes leave much of it on purpose.
+_FIRST_FLOOR, _FLOORS = 0.38, {12.0: 0.155, 25.0: 0.148, 50.0: 0.135}
+_FEEDBACK = 0.115
+_SPARSITY = 0.15
+
+
+class Effort(NamedTuple):
+    step: int = 4
+    search_radius: int = 28
+    iterations: int = 8
+    lighter: bool = False  # keeps the smallest patches and groups up to moderate noise
+
+
+def reweighted(ratio: np.ndarray) -> np.ndarray:
+    """The fixed point of soft thresholding with weights inverse to the result."""
+    return (1 + np.sqrt(1 - ratio**2)) / 2
+
+
+def schedule(
+    scene: Scene, effort: Effort, chosen: dict[str, int], rule: Rule = reweighted, cut: float = 1.0
+) -> list[Pass]:
+    """Passes of iterative regularisation. ``cut`` scales the squared cut-off, for rules that shrink more or less."""
+    side, first_size = joint_shape(
+        *(min(_SHAPES.values()) if effort.lighter and scene.level < 35 else scene.pick(_SHAPES)),
+        scene.channels,
+    )
+    count, passes = chosen.get("iterations", effort.iterations), []
+    # With few passes, each has to remove more.
+    haste = max(1, (6 / count) ** 0.5)
+    for turn, share in enumerate(np.linspace(1, _LAST_GROUP, count)):
+        search = Search(
+            side, min(effort.step, side - 1), effort.search_radius, round(share * first_size), turn
+        ).overridden(chosen)
+        floor = (
+            cut
+            * haste
+            * (scene.blend(_FLOORS) if turn else _FIRST_FLOOR)
+            * noise_edge(search, scene.channels)
+        )
+        passes.append(Pass(search, rule, floor, _FEEDBACK, _SPARSITY))
+    return passes
+
+
+@public
+def wnnm(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by weighted nuclear norm minimisation (WNNM).
+
+    Each centred group ``Y`` of similar patches becomes the ``X`` that minimises
+    ``|Y - X|**2 / 2 + sum_i w_i s_i(X)``, with weights inverse to the singular values ``s_i``. Each iteration
+    adds back a little of the noisy image, matches again, and judges the noise that is left per group.
+    Channels are filtered jointly.
+
+    For speed, the step is larger than the paper's and the iterations are fewer, with thresholds retuned.
+
+    Parameters
+    ----------
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default grows with the noise.
+    search_radius : int, optional
+        How far to look for similar patches, from 1 to 32. The default is 28.
+    group_size : int, optional
+        Patches in a group, from 2 to 256. The default shrinks from one iteration to the next.
+    step : int, optional
+        The distance between reference patches, up to ``patch_size``. The default is 4.
+    iterations : int, optional
+        The default is 8.
+
+    References
+    ----------
+    Gu, Zhang, Zuo and Feng, "Weighted nuclear norm minimization with application to image denoising", CVPR 2014.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.wnnm(noisy, 25)) > 28
+    True
+    """
+    chosen = options.given(
+        patch_size=patch_size,
+        search_radius=search_radius,
+        group_size=group_size,
+        step=step,
+        iterations=iterations,
+    )
+
+    def plan(scene: Scene) -> Plan:
+        return plan_passes(schedule(scene, Effort(), chosen))
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,1 @@
+"""Methods that shrink patches in bases learned from the image."""

@@ -1,0 +1,80 @@
+"""PCA with local pixel grouping."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.groups import Search
+from ...engines.lowrank import Pass, joint_shape, noise_edge, plan_passes
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_PATCH_SIZES = {13.0: 5, 30.0: 6, 42.0: 7, 100.0: 9}
+_STEP, _RADIUS, _GROUP = 3, 20, 48
+_FLOORS = (0.35, 0.11)  # of the largest eigenvalue that the noise seen by each stage would give
+
+
+def _wiener(ratio: np.ndarray) -> np.ndarray:
+    return 1 - ratio**2
+
+
+@public
+def lpg_pca(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by principal component analysis with local pixel grouping (LPG-PCA).
+
+    Along each principal axis of a group of similar patches, with variance ``e``, coefficients are scaled by
+    ``max(e - v, 0) / e``, where ``v`` stands for the noise. A second stage repeats this on the result, for the
+    noise that is left. Channels are filtered jointly.
+
+    For speed, one basis serves all the patches of its group and not only the reference, which allows a larger
+    step and smaller groups. The noise that is left is judged per group.
+
+    Parameters
+    ----------
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default grows with the noise.
+    search_radius : int, optional
+        How far to look for similar patches, from 1 to 32. The default is 20.
+    group_size : int, optional
+        Patches in a group, from 2 to 256. The default is 48, or more for several channels.
+    step : int, optional
+        The distance between reference patches, up to ``patch_size``. The default is 3.
+
+    References
+    ----------
+    Zhang, Dong, Zhang and Shi, "Two-stage image denoising by principal component analysis with local pixel
+    grouping", Pattern Recognition 43(4), 2010.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.lpg_pca(noisy, 25)) > 27
+    True
+    """
+    chosen = options.given(
+        patch_size=patch_size, search_radius=search_radius, group_size=group_size, step=step
+    )
+
+    def plan(scene: Scene) -> Plan:
+        side, size = joint_shape(scene.pick(_PATCH_SIZES), _GROUP, scene.channels)
+        searches = [Search(side, _STEP, _RADIUS, size, shift).overridden(chosen) for shift in range(2)]
+        floors = [
+            floor * noise_edge(search, scene.channels)
+            for floor, search in zip(_FLOORS, searches, strict=True)
+        ]
+        return plan_passes(
+            [Pass(search, _wiener, floor) for search, floor in zip(searches, floors, strict=True)]
+        )
+
+    return run(plan, image, sigma, shared)

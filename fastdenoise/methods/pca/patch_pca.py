@@ -1,0 +1,158 @@
+"""Patch PCA: global, hierarchical and local."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines.algebra import eigh, matmul
+from ...engines.basis import Windows, bases, joint_planes
+from ...engines.patches import mean_free, sample_patches
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_SCOPES = ("global", "hierarchical", "local")
+_SHRINKAGES = ("hard", "soft", "keep-or-kill", "wiener")
+_PATCH_SIZES = {
+    "global": {12.0: 5, 55.0: 7, 100.0: 8},
+    "hierarchical": {12.0: 5, 30.0: 7, 55.0: 9, 100.0: 11},
+    "local": {12.0: 5, 30.0: 6, 55.0: 7, 100.0: 8},
+}
+_THRESHOLDS = {"global": (2.55, 2.9), "hierarchical": (2.65, 3.0), "local": (2.7, 3.3)}  # at these levels:
+_LEVELS = (10.0, 70.0)
+_JOINT_THRESHOLD = 0.25  # added for several channels, whose longer patches are fitted to more noise
+_SOFT_SHARE = 0.46
+_KEEP_VARIANCE, _WIENER_VARIANCE = 1.67, 0.9  # of the noise's, once sampling has spread it
+_LEAF = 32
+_TREE_DEPTH = 3  # levels of the quadtree above its leaves, below the root
+_GLOBAL_PATCHES = 16384
+_GLOBAL_WINDOW = 32
+
+
+def covariance(planes: np.ndarray, side: int) -> np.ndarray:
+    """The mean outer product of a sample of patches, each channel less its mean."""
+    rows = mean_free(sample_patches(planes, side, _GLOBAL_PATCHES)).reshape(-1, len(planes) * side**2)
+    return matmul(rows.T, rows) / len(rows)
+
+
+def _without(moments: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Second moments with one unit axis each projected out."""
+    along = np.einsum("...ij,...j->...i", moments, axes)
+    along -= np.einsum("...i,...i", along, axes)[..., None] * axes / 2
+    update = axes[..., :, None] * along[..., None, :]
+    return moments - update - update.swapaxes(-1, -2)
+
+
+def _hierarchical(leaves: np.ndarray, root_axis: np.ndarray) -> np.ndarray:
+    """Leaves' second moments, altered so that each ancestor's axis is one of their eigenvectors."""
+    rows, columns, pixels, _ = leaves.shape
+    remainder, fixed, axes = leaves, np.zeros_like(leaves), np.broadcast_to(root_axis, leaves.shape[:-1])
+    for depth in range(_TREE_DEPTH, -1, -1):
+        variances = np.einsum("...i,...i", np.einsum("...ij,...j->...i", remainder, axes), axes)
+        fixed += (variances[..., None] * axes)[..., :, None] * axes[..., None, :]
+        remainder = _without(remainder, axes)
+        if depth:
+            nodes = np.add.reduceat(
+                np.add.reduceat(remainder, range(0, rows, 2**depth)), range(0, columns, 2**depth), 1
+            )
+            leading = eigh(nodes.reshape(-1, pixels, pixels))[1][:, 0].reshape(nodes.shape[:-1])
+            axes = leading[np.arange(rows)[:, None] >> depth, np.arange(columns) >> depth]
+    return remainder + fixed
+
+
+@dataclass(frozen=True)
+class _Rule:
+    shrinkage: str
+    threshold: float
+    samples: int  # the patches behind each covariance
+
+    def bases(self, moments: np.ndarray) -> Any:
+        variances, axes = eigh(moments.reshape(-1, *moments.shape[-2:]))
+        if self.shrinkage == "hard":
+            return bases(axes, axes, self.threshold)
+        if self.shrinkage == "soft":
+            return bases(axes, axes, _SOFT_SHARE * self.threshold, softness=1)
+        # Sampling alone spreads the eigenvalues of pure noise up to this.
+        edge = (1 + (moments.shape[-1] / self.samples) ** 0.5) ** 2
+        if self.shrinkage == "keep-or-kill":
+            return bases(axes, axes * (variances > _KEEP_VARIANCE * edge**0.5)[..., None], 0)
+        return bases(
+            axes, axes * (1 - 1 / np.maximum(variances / (_WIENER_VARIANCE * edge**0.5), 1))[..., None], 0
+        )
+
+
+@public
+def patch_pca(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    scope: Literal["global", "hierarchical", "local"] = "local",
+    shrinkage: Literal["hard", "soft", "keep-or-kill", "wiener"] = "hard",
+    patch_size: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by shrinking every patch in the principal axes of other patches.
+
+    A patch becomes ``mean + sum_j shrink(<patch - mean, u_j>) u_j``, where ``mean`` is its own, and the
+    estimates are averaged. Channels are filtered jointly, three at a time.
+
+    Parameters
+    ----------
+    scope : {"local", "hierarchical", "global"}
+        Where the axes come from: overlapping windows; a quadtree, each level of which fixes one more axis;
+        or the whole image. Below its root the quadtree starts at 256-pixel squares, whatever the image's size.
+    shrinkage : {"hard", "soft", "keep-or-kill", "wiener"}
+        Threshold each coefficient, hard or soft; or keep, or scale, whole axes by their variance.
+    patch_size : int, optional
+        The side of a patch, from 3 to 16. The default grows with the noise.
+
+    References
+    ----------
+    Deledalle, Salmon and Dalalyan, "Image denoising with patch based PCA: local versus global", BMVC 2011.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.patch_pca(noisy, 25)) > 27
+    True
+    """
+    options.choice("scope", scope, _SCOPES)
+    options.choice("shrinkage", shrinkage, _SHRINKAGES)
+    chosen = options.given(patch_size=patch_size)
+
+    def chooser(scene: Scene, part: slice, windows: Windows) -> Callable[[Callable[[], np.ndarray]], Any]:
+        threshold = float(np.interp(scene.level, _LEVELS, _THRESHOLDS[scope])) + _JOINT_THRESHOLD * (
+            scene.channels > 1
+        )
+        rule = _Rule(shrinkage, threshold, _GLOBAL_PATCHES if scope == "global" else windows.side**2)
+        if scope == "local":
+            return lambda moments: rule.bases(moments())
+        overall = covariance(scene.sample[part], windows.patch_size)
+        if scope == "global":
+            basis = rule.bases(overall)
+            return lambda _: basis
+        root_axis = eigh(overall[None])[1][0, 0]
+        return lambda moments: rule.bases(_hierarchical(moments(), root_axis))
+
+    def plan(scene: Scene) -> Plan:
+        side = chosen.get("patch_size", scene.pick(_PATCH_SIZES[scope]) - (scene.channels > 1))
+        windows = {
+            "global": Windows(side, _GLOBAL_WINDOW, _GLOBAL_WINDOW),
+            "hierarchical": Windows(side, _LEAF, _LEAF, block=2**_TREE_DEPTH),
+            "local": Windows(side, 2 * side + 5, side + 2),
+        }[scope]
+        parts = [(part, chooser(scene, part, windows)) for part in joint_planes(scene.channels)]
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            return np.concatenate(
+                [windows.filter(planes[part], choose) for part, choose in progress.steps(parts)]
+            )
+
+        if scope == "global":
+            return Plan(apply, side)
+        return Plan(apply, windows.side * windows.block + side, windows.spacing * windows.block)
+
+    return run(plan, image, sigma, shared)

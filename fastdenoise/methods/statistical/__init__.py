@@ -1,0 +1,1 @@
+"""Methods built on a statistical model of natural images."""

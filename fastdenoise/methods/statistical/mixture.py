@@ -1,0 +1,180 @@
+"""A Gaussian mixture as a prior for patches, and its training."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options
+from ...arrays.gaps import Region
+from ...arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from ...contract.signature import Settings
+from ...engines.algebra import eigh, matmul
+from ...engines.canvas import padded_copy
+from ...engines.patches import mean_free
+from ...plan import TYPICAL_CONTRAST
+
+_NEGLIGIBLE = 0.05  # of the noise's variance: weaker axes are dropped
+_TRAINING_NOISE = 2.0  # variance; it keeps components from modelling the rounding of flat areas
+_PATCHES_PER_COMPONENT = 1500
+_MEMORY = 0.6  # the share of its statistics that a component keeps from one batch to the next
+_MOST_COMPONENTS = 1024
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """A mixture by its components' eigenpairs."""
+
+    weights: np.ndarray
+    variances: np.ndarray
+    axes: np.ndarray  # padded for the kernel
+
+    @classmethod
+    def of(cls, prior: Mapping[str, ArrayLike]) -> "Spectra":
+        try:
+            weights, covariances = (
+                np.asarray(prior["weights"], float),
+                np.asarray(prior["covariances"], float),
+            )
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise TypeError(
+                'prior must map "weights" and "covariances" to arrays, as fit_mixture\'s result does'
+            ) from error
+        pixels = covariances.shape[-1] if covariances.ndim else 0
+        if covariances.shape != (weights.size, pixels, pixels) or pixels not in [n * n for n in range(3, 17)]:
+            raise ValueError(
+                f"prior needs a covariance of square patches per weight, not shape {covariances.shape}"
+            )
+        if weights.ndim != 1 or not (
+            np.isfinite(covariances).all()
+            and np.isfinite(weights).all()
+            and weights.size
+            and (weights > 0).all()
+        ):
+            raise ValueError("prior must be finite, with a row of positive weights")
+        variances, axes = eigh(covariances)
+        padded = padded_copy(axes.reshape(-1, pixels), 1, kernels.simd.LANES).reshape(len(axes), pixels, -1)
+        return cls(weights, variances.clip(0), padded)
+
+    @property
+    def patch_size(self) -> int:
+        return math.isqrt(self.variances.shape[1])
+
+    def under_noise(self, variance: float) -> Any:
+        """The kernel's mixture, for patches divided by the noise's standard deviation."""
+        ratios = self.variances / variance
+        ratios[ratios < _NEGLIGIBLE] = 0
+        biases = (2 * np.log(self.weights) - np.log1p(ratios).sum(1)).astype(np.float32)
+        gains = (ratios / (1 + ratios)).astype(np.float32)
+        return kernels.mixture.Mixture(self.axes, gains, biases, (ratios > 0).sum(1, dtype=np.int64))
+
+    def classify(self, patches: np.ndarray, variance: float) -> np.ndarray:
+        width = kernels.algebra.product.WIDTH
+        blocks = padded_copy(patches / math.sqrt(variance), width, 1).reshape(-1, width, patches.shape[1])
+        columns = padded_copy(blocks.swapaxes(1, 2).reshape(-1, width), 1, 1).reshape(len(blocks), -1, width)
+        labels = np.empty((len(blocks), width), np.int32)
+        kernels.mixture.classify(len(blocks), columns, self.under_noise(variance), labels)
+        return labels.ravel()[: len(patches)]
+
+
+def _training_planes(images: Iterable[ArrayLike], side: int, channel_axis: ChannelAxis) -> list[np.ndarray]:
+    """Every plane's patches as a view, at the contrast that denoising assumes. Gaps are NaN."""
+    views = []
+    for image in images:
+        array = as_image(image, "images")
+        frames = to_frames(array, find_channel_axis(array.shape, channel_axis))
+        for index in np.ndindex(frames.shape[:-3]):
+            region = Region.guide(frames[index])
+            for plane in np.where(
+                False if region.gaps is None else region.gaps, np.nan, region.values.astype(float)
+            ):
+                if min(plane.shape) >= side and np.isfinite(plane).any():
+                    bulk = plane.clip(*np.nanpercentile(plane, [1, 99]))
+                    if contrast := np.nanstd(bulk):
+                        scaled = ((plane - np.nanmean(bulk)) * (TYPICAL_CONTRAST / contrast)).astype(
+                            np.float32
+                        )
+                        views.append(np.lib.stride_tricks.sliding_window_view(scaled, (side, side)))
+    return views
+
+
+def _draw(views: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+    sizes = np.array([math.prod(view.shape[:2]) for view in views])
+    shares = rng.multinomial(count, sizes / sizes.sum())
+    parts = [
+        view[*rng.integers(view.shape[:2], size=(share, 2)).T]
+        for view, share in zip(views, shares, strict=True)
+    ]
+    patches = mean_free(np.concatenate(parts).reshape(count, 1, -1))
+    return patches[np.isfinite(patches).all(1)]
+
+
+def fit_mixture(
+    images: Iterable[ArrayLike],
+    *,
+    components: int = 200,
+    patch_size: int = 8,
+    iterations: int = 40,
+    seed: int = 0,
+    channel_axis: ChannelAxis = "auto",
+    threads: int | None = None,
+) -> dict[str, np.ndarray]:
+    """Fit a prior for `epll` to your own clean images.
+
+    Maximises the likelihood of mean-free patches under a mixture of zero-mean Gaussians, by expectation
+    maximisation with hard assignments on fresh random batches. Each plane is first scaled to a standard contrast.
+
+    Parameters
+    ----------
+    images : iterable of array_like
+        Clean images of any type. Each channel is a grey example.
+    components : int
+        From 1 to 1024. Denoising takes time in proportion.
+    patch_size, iterations, seed : int
+    channel_axis, threads
+        As for `denoise`.
+
+    Returns
+    -------
+    dict
+        ``"weights"`` and ``"covariances"``. Keep it with ``np.savez(path, **prior)``; `epll` takes what
+        ``np.load(path)`` returns.
+
+    References
+    ----------
+    Zoran and Weiss, "From learning models of natural image patches to whole image restoration", ICCV 2011.
+
+    Examples
+    --------
+    >>> prior = fd.fit_mixture([clean], components=8, iterations=5)
+    >>> fd.psnr(clean, fd.epll(noisy, 25, prior=prior)) > 27
+    True
+    """
+    options.given(patch_size=patch_size, iterations=iterations, seed=seed)
+    count = options.integer("components", components, 1, _MOST_COMPONENTS)
+    views, rng = _training_planes(images, patch_size, channel_axis), np.random.default_rng(seed)
+    sizes, moments = np.zeros(count), np.zeros((count, patch_size**2, patch_size**2))
+    prior: dict[str, np.ndarray] = {}
+    with Settings(threads=threads).running():
+        for _ in range(iterations):
+            patches = _draw(views, count * _PATCHES_PER_COMPONENT, rng) if views else np.empty(0)
+            if len(patches) == 0:
+                raise ValueError(f"images hold no whole, non-constant {patch_size}x{patch_size} patch")
+            if prior:
+                labels = Spectra.of(prior).classify(patches, _TRAINING_NOISE)
+            else:  # start from classes of about equal contrast
+                labels = np.einsum("ij,ij->i", patches, patches).argsort().argsort() * count // len(patches)
+            counts = np.bincount(labels, minlength=count)
+            members = np.split(patches[labels.argsort(kind="stable")], counts.cumsum()[:-1])
+            sizes = _MEMORY * sizes + counts + 1e-3
+            moments = _MEMORY * moments + [matmul(rows.T, rows) for rows in members]
+            prior = {
+                "weights": sizes / sizes.sum(),
+                "covariances": (moments / sizes[:, None, None]).astype(np.float32),
+            }
+    return prior

@@ -1,0 +1,44 @@
+"""Correlation with a small two-dimensional kernel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .groups import Grid
+from .policy import Queue, claim, kernel
+from .simd import LANES, Vec, load, splat, store, traced
+
+ROWS = 8
+"""Output rows in a tile. They share each load, which keeps the multipliers busy."""
+
+
+@traced
+def _zero_rows() -> list[Vec]:
+    return [splat(0.0)] * ROWS
+
+
+@traced
+def _add_taps(sums: Sequence[Vec], pixels: Vec, taps: np.ndarray, at: Sequence[int]) -> list[Vec]:
+    channel, x, y = at
+    return [value + pixels * taps[channel, x, y + (ROWS - 1 - row)] for row, value in enumerate(sums)]
+
+
+@traced
+def _store_rows(out: np.ndarray, at: Sequence[int], stride: int, sums: Sequence[Vec]) -> None:
+    for row, value in enumerate(sums):
+        store(out, (at[0], at[1] + row * stride), value)
+
+
+@kernel
+def correlate(queue: Queue, planes: np.ndarray, grid: Grid, taps: np.ndarray, out: np.ndarray) -> None:
+    """``taps[channel, x, ROWS - 1 + y]`` weighs the pixel at ``(y, x)`` in a centred square of ``grid.patch``;
+    it has ``ROWS - 1`` zeros at both ends."""
+    for tile in claim(queue):
+        for channel in range(len(planes)):
+            for left in range(0, grid.columns, LANES):
+                at = grid.origin + tile * ROWS * grid.stride + left
+                corner, sums = at - grid.patch // 2 * (grid.stride + 1), _zero_rows()
+                for y in range(grid.patch + ROWS - 1):
+                    for x in range(grid.patch):
+                        sums = _add_taps(sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y))
+                _store_rows(out, (channel, at), grid.stride, sums)

@@ -1,0 +1,83 @@
+"""Patches under a mixture of zero-mean Gaussians: the most likely component, and its Wiener filter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .algebra.product import VECTORS, WIDTH, add_multiple, dot, product
+from .groups import Groups, Sums
+from .patches import Slot, add_level, gather, new_cursor, point, remove_mean, scatter
+from .policy import Queue, claim, kernel, routine
+from .simd import LANES, flattened, floats, load, select, splat, store
+
+
+class Mixture(NamedTuple):
+    """With coefficients ``c`` on a component's first ``rank`` axes and white noise of unit variance, twice the
+    log-likelihood is ``bias + sum(gain * c**2)``, up to a term that all components share."""
+
+    axes: np.ndarray  # float32 (components, pixels, pixels padded to whole vectors), strongest first
+    gains: np.ndarray  # float32 (components, pixels): variance / (variance + 1)
+    biases: np.ndarray  # float32 (components,)
+    ranks: np.ndarray  # int64 (components,)
+
+
+@routine
+def _most_likely(patches: np.ndarray, mixture: Mixture, coefficients: np.ndarray, best: np.ndarray) -> None:
+    """For ``(pixels, WIDTH)`` patches, set ``best[0]`` to the top score and ``best[1]`` to its component."""
+    for at in range(0, WIDTH, LANES):
+        store(best, (0, at), -np.inf)
+    for component in range(len(mixture.ranks)):
+        rank = mixture.ranks[component]
+        product(mixture.axes[component, :rank], patches, coefficients)
+        for at in range(0, WIDTH, LANES):
+            score = splat(mixture.biases[component])
+            for axis in range(rank):
+                value = load(coefficients, (axis, at))
+                score += value * mixture.gains[component, axis] * value
+            better = score > load(best, (0, at))
+            store(best, (0, at), select(better, score, load(best, (0, at))))
+            store(best, (1, at), select(better, component, load(best, (1, at))))
+
+
+@kernel
+def classify(queue: Queue, blocks: np.ndarray, mixture: Mixture, labels: np.ndarray) -> None:
+    """Label ``(blocks, pixels, WIDTH)`` patches with their most likely components."""
+    coefficients, best = floats(blocks.shape[1], WIDTH), floats(2, WIDTH)
+    for block in claim(queue):
+        _most_likely(blocks[block], mixture, coefficients, best)
+        for i in range(WIDTH):
+            labels[block, i] = best[1, i]
+
+
+@kernel
+def filter_patches(
+    queue: Queue, tiles: np.ndarray, groups: Groups, prior: tuple[np.ndarray, Mixture], sums: Sums
+) -> None:
+    """Add to ``sums`` the estimate of every reference patch of one plane with unit noise."""
+    (plane, mixture), cursor, pixels = prior, new_cursor(groups.grid), groups.grid.patch**2
+    patches, coefficients, best = floats(pixels, WIDTH), floats(pixels, WIDTH), floats(2, WIDTH)
+    flat, means, rows = flattened(patches), floats(VECTORS, LANES), floats(2, mixture.axes.shape[2])
+    for tile in claim(queue):
+        end = tiles[tile, 0] + tiles[tile, 1]
+        for top in range(tiles[tile, 0], end, VECTORS):
+            parts = min(VECTORS, end - top)
+            for part in range(parts):
+                point(cursor, groups, top + part, tiles[tile, 2], 0)
+                gather(plane, cursor, Slot(flat, part * LANES, WIDTH))
+                store(means, part, remove_mean(Slot(flat, part * LANES, WIDTH), pixels))
+            _most_likely(patches, mixture, coefficients, best)
+            for patch in range(parts * LANES):
+                component = np.int64(best[1, patch])
+                axes = mixture.axes[component]
+                for i in range(pixels):
+                    rows[0, i], rows[1, i] = patches[i, patch], 0
+                for axis in range(mixture.ranks[component]):
+                    add_multiple(
+                        rows, 1, axes, axis, dot(rows, 0, axes, axis) * mixture.gains[component, axis]
+                    )
+                for i in range(pixels):
+                    patches[i, patch] = rows[1, i]
+            for part in range(parts):
+                point(cursor, groups, top + part, tiles[tile, 2], 0)
+                add_level(Slot(flat, part * LANES, WIDTH), pixels, load(means, part))
+                scatter(sums, cursor, Slot(flat, part * LANES, WIDTH), splat(1.0))

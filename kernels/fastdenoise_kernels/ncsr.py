@@ -1,0 +1,104 @@
+"""NCSR's step: shrink a patch's coefficients towards those of the mean of its neighbours.
+
+Lanes run along a patch, as every reference has a basis of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .algebra.product import add_multiple, dot, product
+from .groups import Groups, Sums, distance, member
+from .policy import Queue, claim, inline, kernel, routine
+from .simd import LANES, floats, load, maximum, minimum, splat, sqrt, store
+
+_LEAST_VARIANCE = 1e-12
+_STEEPEST = 60.0
+
+
+class Classes(NamedTuple):
+    """Last axes are padded with zeros to a multiple of ``product.WIDTH``."""
+
+    centres: np.ndarray  # float32 (classes, pixels), mean-free
+    norms: np.ndarray  # float32 (classes,): half their squared norms
+    analysis: np.ndarray  # float32 (classes, pixels, axes)
+    synthesis: np.ndarray  # float32 (classes, axes, pixels)
+
+
+class Centralising(NamedTuple):
+    planes: np.ndarray  # float32 (channels, positions): what is filtered
+    original: np.ndarray  # likewise, with unit noise
+    classes: Classes
+    noise: float  # a patch's noise variance, as a share of what it seems to have left
+    threshold: float
+    bandwidth: float  # of the neighbours' weights, in squared distance per pixel
+
+
+@inline
+def _read(planes: np.ndarray, at: tuple[int, int], groups: Groups, rows: np.ndarray, row: int) -> None:
+    """Copy one patch into a row, which has a vector's slack and ends in zeros."""
+    side = groups.grid.patch
+    for y in range(side):
+        for x in range(0, side, LANES):
+            store(rows, (row, y * side + x), load(planes, (at[0], at[1] + y * groups.grid.stride + x)))
+    store(rows, (row, side * side), 0.0)
+
+
+@routine
+def _centralise(step: Centralising, pixels: int, variance: float, rows: np.ndarray, work: np.ndarray) -> None:
+    """Given the neighbours and, last, their mean in ``rows``, put the estimate's offset from it in the first."""
+    size, classes, nearest, best = len(rows) - 1, step.classes, 0, -np.inf
+    for candidate in range(len(classes.norms)):
+        score = dot(classes.centres, candidate, rows, size) - classes.norms[candidate]
+        nearest, best = (candidate, score) if score > best else (nearest, best)
+    for rank in range(size):
+        add_multiple(rows, rank, rows, size, -1.0)
+    product(rows[:size], classes.analysis[nearest], work)
+    for at in range(0, pixels, LANES):
+        spread = splat(0.0)
+        for rank in range(size):
+            spread += load(work, (rank, at)) * load(work, (rank, at))
+        threshold = variance * step.threshold / sqrt(maximum(spread * (1 / size) - variance, _LEAST_VARIANCE))
+        own = load(work, (0, at))
+        store(work, (0, at), own - maximum(minimum(own, threshold), -threshold))
+    product(work[:1], classes.synthesis[nearest], rows)
+
+
+@kernel
+def filter_references(
+    queue: Queue, tiles: np.ndarray, groups: Groups, step: Centralising, sums: Sums
+) -> None:
+    """Add the estimate of every reference patch to ``sums``. Channels share their neighbours and weights."""
+    grid, size, width, pixels = groups.grid, groups.size, step.classes.analysis.shape[2], groups.grid.patch**2
+    rows, work = floats(size + 1, width + LANES), floats(size, width)
+    weights, corners = floats(size), np.empty(size, np.int64)
+    for tile in claim(queue):
+        bundle = tiles[tile, 2]
+        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+            for lane in range(min(LANES, grid.columns - bundle * LANES)):
+                weight_sum, nearest = np.float32(0), distance(groups, row, bundle * LANES + lane, 1)
+                for rank in range(size):  # the reference counts as much as its nearest neighbour
+                    corners[rank] = member(groups, row, bundle * LANES + lane, rank)
+                    excess = max(distance(groups, row, bundle * LANES + lane, rank) - nearest, np.float32(0))
+                    weights[rank] = np.exp(np.float32(max(-excess / (pixels * step.bandwidth), -_STEEPEST)))
+                    weight_sum += weights[rank]
+                sums.weights[0, corners[0]] += 1
+
+                for channel in range(len(step.planes)):
+                    for rank in range(size):
+                        _read(step.planes, (channel, corners[rank]), groups, rows, rank)
+                    _read(step.original, (channel, corners[0]), groups, rows, size)
+                    add_multiple(rows, size, rows, 0, -1.0)
+                    variance = step.noise * abs(1 - dot(rows, size, rows, size) / pixels)
+                    for at in range(0, width + LANES, LANES):
+                        mean = splat(0.0)
+                        for rank in range(size):
+                            mean += load(rows, (rank, at)) * weights[rank]
+                        store(rows, (size, at), mean / weight_sum)
+                    _centralise(step, pixels, variance, rows, work)
+                    for y in range(grid.patch):
+                        for x in range(grid.patch):
+                            i = np.uintp(y * grid.patch + x)
+                            sums.values[channel, np.uintp(corners[0] + y * grid.stride + x)] += (
+                                rows[size, i] + rows[0, i]
+                            )

@@ -1,0 +1,45 @@
+"""Each method's published distance from BM3D, which is itself held to the authors' package."""
+
+import functools
+
+import pytest
+import skimage.data
+
+import fastdenoise as fd
+from fastdenoise.presets import QUALITIES
+from tests.images import noisy
+
+CLEAN = skimage.data.camera()[60:316, 130:386]
+NOISY = noisy(CLEAN, 25)
+# The least that each gains on BM3D, in dB.
+MARGINS = {
+    "bm3d": 0,
+    "nlm": -1.0,
+    "ksvd": -0.5,
+    "lpg_pca": -0.3,
+    "patch_pca": -0.7,
+    "ncsr": -0.1,
+    "wnnm": 0.1,
+    "group_sparse_variational": 0.1,
+    "epll": -0.3,
+}
+
+
+@functools.cache
+def score(method, **options):
+    return fd.psnr(CLEAN, method(NOISY, 25, **options))
+
+
+@pytest.mark.parametrize("name", fd.METHODS)
+def test_a_method_keeps_its_place(name):
+    assert score(fd.METHODS[name]) >= score(fd.bm3d) + MARGINS[name]
+
+
+def test_qualities_rise():
+    scores = [score(fd.denoise, quality=quality) for quality in QUALITIES]
+    assert scores == sorted(set(scores))
+
+
+def test_nearer_bases_fit_better():
+    scores = [score(fd.patch_pca, scope=scope) for scope in ("global", "hierarchical", "local")]
+    assert scores == sorted(set(scores))
