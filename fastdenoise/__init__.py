@@ -1,6 +1,7 @@
 """The classical image denoisers, as fast parallel kernels behind one API."""
 
 from . import sparse
+from .batch import denoise_files
 from .boosting import BOOSTERS, bregman, diffusion, mc_sure, sos, twicing, whiten_residual
 from .methods import METHODS, bm3d, epll, group_sparse_variational, ksvd, lpg_pca, ncsr, nlm, patch_pca, wnnm
 from .methods.statistical.mixture import fit_mixture
@@ -15,6 +16,7 @@ __all__ = [
     "bm3d",
     "bregman",
     "denoise",
+    "denoise_files",
     "diffusion",
     "epll",
     "estimate_noise",

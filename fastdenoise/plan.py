@@ -6,13 +6,10 @@ standard deviation, with the channels decorrelated and the one that has the most
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-
-from .engines.convolution import correlate
-from .noise import spectrum
 
 _T = TypeVar("_T")
 TYPICAL_CONTRAST = 50.0
@@ -31,6 +28,8 @@ class Scene:
     spectra: np.ndarray | None
     """Each plane's noise spectrum, or None for white noise. What a method sees is white or nearly so."""
     read_sample: Callable[[], np.ndarray]
+    coarse: bool = False
+    """Whether this is a reduced copy, of which only the lowest frequencies are used."""
 
     @functools.cached_property
     def sample(self) -> np.ndarray:
@@ -56,23 +55,3 @@ class Plan(NamedTuple):
 
 
 Planner: TypeAlias = Callable[[Scene], Plan]
-
-
-def plan_for(planner: Planner, scene: Scene) -> Plan:
-    """A plan for any noise. If it is correlated, the method sees planes that were filtered to make it white.
-
-    Patches that are alike stay alike under a filter, and matching no longer follows the noise's own blobs.
-    """
-    if scene.spectra is None:
-        return planner(scene)
-    forward, backward, remaining, gain = spectrum.Whitening.of(scene.spectra)
-    inner = planner(replace(scene, level=scene.level / gain, spectra=remaining, read_sample=lambda: correlate(scene.sample, forward)))
-
-    def apply(planes: np.ndarray, *guides: np.ndarray) -> np.ndarray:
-        removed = correlate(planes, forward)
-        removed -= inner.apply(removed, *(correlate(guide, forward) for guide in guides))
-        # Only what was removed goes back through the filter, so its small error spares the signal.
-        removed = correlate(removed, backward)
-        return np.subtract(planes, removed, out=removed)
-
-    return Plan(apply, inner.halo + 2 * spectrum.RADIUS, inner.alignment)

@@ -21,7 +21,6 @@ Quality: TypeAlias = Literal["fast", "balanced", "high", "best"]
 _Blend: TypeAlias = Sequence[tuple[float, Planner]]
 
 
-
 def _low_rank(effort: Effort, **chosen: int) -> Planner:
     return lambda scene: plan_passes(schedule(scene, effort, chosen))
 
@@ -40,10 +39,14 @@ def _blend(scene: Scene, parts: _Blend) -> Plan:
 
 
 def _high(scene: Scene) -> Plan:
+    if scene.coarse:
+        return plan_bm3d(scene)
     return _blend(scene, [(0.7, _low_rank(Effort(5, 20, 4, lighter=True))), (0.3, plan_bm3d)])
 
 
 def _best(scene: Scene) -> Plan:
+    if scene.coarse:
+        return plan_bm3d(scene)
     fine = _low_rank(Effort(3, 12, 6), patch_size=4 if scene.channels == 1 else 3, group_size=32)
     first = _blend(
         scene,

@@ -19,6 +19,7 @@ class Camera(NamedTuple):
     chroma_blur: float = 1.2
     sharpening: float = 0.3
     quality: int | None = 96
+    reduction: float = 0.0  # how much in-camera noise reduction flattens calm areas, which makes the noise uneven
 
     def shoot(self, scene, rng):
         """An 8-bit picture of a 0..255 RGB scene."""
@@ -37,6 +38,9 @@ class Camera(NamedTuple):
         )
         luma = (toned @ _LUMA)[..., None]
         chroma = gaussian_filter(toned - luma, (self.chroma_blur, self.chroma_blur, 0))
+        detail = luma - gaussian_filter(luma, (1.5, 1.5, 0))
+        activity = gaussian_filter(detail**2, (2, 2, 0))
+        luma -= self.reduction * detail / (1 + (activity / (1.5 * np.median(activity))) ** 2)
         luma += self.sharpening * (luma - gaussian_filter(luma, (1, 1, 0)))
         picture = (luma + chroma).round().clip(0, 255).astype(np.uint8)
         if self.quality is None:

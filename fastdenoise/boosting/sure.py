@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import options
 from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
-from ..contract.call import settle_noise
+from ..contract.noise import settle_noise
 from ..contract.signature import Settings
+from ..engines.convolution import correlate
 from ..noise import Sigma
+from ..noise.spectrum import colouring
 from .task import Denoiser, Task
 
 # In sigmas. Much less, and a denoiser's discrete choices turn the difference quotient into noise.
@@ -28,6 +30,11 @@ class Probe:
             channel[...] = (
                 np.random.default_rng([_STREAM, seed, original]).integers(2, size=channel.shape) * 2 - 1
             )
+        if (spectra := task.noise.spectra_along(np.eye(len(channels)))) is not None:
+            # The divergence is weighted by the noise's covariance, so the probe takes the noise's colour.
+            for channel, taps in zip(channels, colouring(spectra), strict=True):
+                for index in np.ndindex(channel.shape[:-2]):
+                    channel[index] = correlate(channel[index][None], taps)[0]
         self.nudged = task.noisy + _NUDGE * task.sigma * (self.signs * task.live)
 
     def errors(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> np.ndarray:
@@ -54,7 +61,7 @@ def mc_sure(
     """Estimate a denoiser's mean squared error from the noisy image alone (Monte-Carlo SURE).
 
     The estimate is ``mean((y - f(y))**2) - sigma**2 + 2 sigma**2 div f / N``, with the divergence taken from
-    one more call on a randomly nudged image. It assumes white Gaussian noise, and is sensitive to ``sigma``.
+    one more call on a randomly nudged image. It assumes Gaussian noise of even strength, and is sensitive to ``sigma``.
 
     Parameters
     ----------

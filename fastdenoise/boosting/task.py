@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from ..arrays.gaps import Region, bridge, missing
 from ..arrays.layout import as_image, find_channel_axis, from_frames, to_frames
 from ..arrays.sampling import mosaic
-from ..contract.call import empty_result, first_identical, settle_noise, users_image
 from ..contract.channel import convert
+from ..contract.frames import empty_result, first_identical, planning_sample
+from ..contract.noise import settle_noise, users_image
 from ..contract.signature import Settings, Shared
 from ..contract.survey import choose_encoding
 from ..noise import NoiseModel, Sigma
@@ -64,11 +65,9 @@ class Task:
         )
         frames, levels = to_frames(image, axis), []
         for index in np.ndindex(frames.shape[:-3]):
-            region, originals = Region.of(frames[index]), first_identical(frames[index])
-            sample = mosaic(frames[index])
-            encoding = choose_encoding(
-                region if sample.shape == region.values.shape else Region.of(sample), noise, originals
-            )
+            region = Region.of(frame := frames[index])
+            originals = first_identical(frame)
+            encoding = choose_encoding(planning_sample(frame, region), noise, originals)
             keep, alive = encoding.encode(region)[1], to_frames(live, axis)[index]
             for channel in encoding.channels:
                 alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]
@@ -86,12 +85,14 @@ class Task:
 
     def denoise(self, image: np.ndarray, multiple: float = 1.0) -> np.ndarray:
         """Call the black box, for this multiple of the noise. It gets a copy, which it may spoil."""
-        sigma = [multiple * value for value in self.noise.sigma]
+        sigma: Any = [multiple * value for value in self.noise.sigma]
+        if self.noise.spectra and "noise" in inspect.signature(self.denoiser).parameters:
+            sigma = replace(self.noise, sigma=tuple(sigma))  # our own methods take the whole model as sigma
+        else:
+            sigma = sigma[0] if len(sigma) == 1 else np.array(sigma)
         token = users_image.set(False)
         try:
-            result = np.asarray(
-                self.denoiser(image.copy(), sigma=sigma[0] if len(sigma) == 1 else np.array(sigma))
-            )
+            result = np.asarray(self.denoiser(image.copy(), sigma=sigma))
         finally:
             users_image.reset(token)
         if result.shape != image.shape:
@@ -116,6 +117,22 @@ class Task:
         return replace(self, noisy=noisy, live=live) if live.any() else self
 
 
+def _run_stabilised(algorithm: Callable[[Task], Any], task: Task, strength: float) -> np.ndarray:
+    """Noise that depends on brightness is first made even, at its typical size in the caller's units."""
+    noise, noisy = task.noise, task.noisy.copy() if task.noise.responses else task.noisy
+    sigma = np.broadcast_to(noise.sigma, len(task.originals))
+    uneven = [(c, response) for c in range(len(sigma)) if (response := noise.response(c))]
+    for channel, response in uneven:
+        planes = to_frames(noisy, task.axis)[..., channel, :, :]
+        planes[...] = response.stabilise(planes) * sigma[channel]
+    even = replace(noise, sigma=tuple(strength * value for value in noise.sigma), responses=())
+    estimate = algorithm(replace(task, noisy=noisy, noise=even))
+    for channel, response in uneven:
+        planes = to_frames(estimate, task.axis)[..., channel, :, :]
+        planes[...] = response.restore(planes / sigma[channel])
+    return estimate
+
+
 def boost(
     algorithm: Callable[[Task], Any], image: ArrayLike, sigma: Sigma, denoiser: Denoiser, shared: Shared
 ) -> np.ndarray:
@@ -124,8 +141,12 @@ def boost(
     axis = find_channel_axis(array.shape, settings.channel_axis)
     result, out = empty_result(array, settings.output_type(array))
     with settings.running():
-        task = Task.of(array, axis, settle_noise(to_frames(array, axis), sigma), denoiser)
+        noise = settle_noise(to_frames(array, axis), sigma, settings.noise)
+        task = Task.of(array, axis, noise, denoiser)
         out[...] = convert(np.ma.getdata(array), out.dtype)
-        if task.live.any():
-            np.copyto(out, convert(algorithm(task), out.dtype), "unsafe", where=task.live)
+        if settings.strength and task.live.any():
+            estimate = _run_stabilised(algorithm, task, max(settings.strength, 1))
+            if settings.strength < 1:
+                estimate += (1 - settings.strength) * (task.noisy - estimate)
+            np.copyto(out, convert(estimate, out.dtype), "unsafe", where=task.live)
     return result

@@ -15,7 +15,7 @@ class Channel:
     centre: float
     sigma: float
     bulk: tuple[float, float]  # the encoded range that holds nearly all pixels
-    sparse: bool  # whether so many pixels hold the least value that the noise is far from Gaussian
+    sparse: bool  # whether photons are so few, or zeros so many, that the noise is far from Gaussian
 
     def limits(self, headroom: float) -> tuple[float, float]:
         low, high = self.bulk

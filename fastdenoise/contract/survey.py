@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays.gaps import Region
 from ..arrays.sampling import sample_points
 from ..noise import NoiseModel
+from ..noise.variance import PoissonGaussian
 from ..plan import TYPICAL_CONTRAST
 from .channel import Channel
 from .encoding import Encoding
@@ -17,8 +18,13 @@ _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything fin
 _NOISELESS = 0.15  # of the noise in the other channels
 _DETAIL_SHIFT = 2
 _RIVAL_DETAIL = 0.1
+_FEW_PHOTONS = 5
+_MODERATE = 1e30  # sums of larger values could overflow
 _SPARSE_SHARE = 0.15
 _FAINTEST_PLANE = 1e-4  # in variance
+# Spectra measured on the flattest blocks understate processed noise elsewhere. In planes with little detail,
+# such as a photograph's colour, assuming too much costs far less than leaving blotches.
+_CAUTION, _FAINT_CAUTION = 1.3, 6.0
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -61,9 +67,11 @@ def _channel(
     marks = ordered[[tail, len(ordered) // 2, -1 - tail]]
     low, centre, high = (marks if response is None else response.stabilise(marks)).tolist()
     scale = (sigma if response is None else 1.0) * max(strength, 1)
-    if scale <= max(_FINEST_NOISE * (high - low), np.finfo(float).tiny):
+    if scale <= max(_FINEST_NOISE * high - _FINEST_NOISE * low, np.finfo(float).tiny):
         return None
-    sparse = bool(ordered[int(_SPARSE_SHARE * len(ordered))] == ordered[0] < ordered[-1])
+    few_photons = isinstance(response, PoissonGaussian) and marks[1] - response.offset < _FEW_PHOTONS * response.gain
+    floored = ordered[int(_SPARSE_SHARE * len(ordered))] == ordered[0] < ordered[-1] < _MODERATE
+    sparse = bool(few_photons or floored)
     return Channel(
         index, copies, response, centre, scale, ((low - centre) / scale, (high - centre) / scale), sparse
     )
@@ -107,6 +115,9 @@ def choose_encoding(
     mixes[:, [channel.index for channel in channels]] = rotation
     if (spectra := noise.spectra_along(mixes)) is not None:
         spectra += _FAINTEST_PLANE
+        if noise.axes:
+            spectra[:detailed] *= _CAUTION
+            spectra[detailed:] *= _FAINT_CAUTION
         scales = np.sqrt(spectra.mean((1, 2)))
         spectra /= scales[:, None, None] ** 2
     level = TYPICAL_CONTRAST * scales[0] / math.sqrt(max(encoded.var(1).mean() - 1, 1e-6))

@@ -10,10 +10,12 @@ from .canvas import Canvas
 
 
 def correlate(planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """Correlate each plane with its own ``(side, side)`` taps, for an odd side."""
+    """Correlate each plane with ``(side, side)`` taps, shared or its own, for an odd side."""
     rows, side = kernels.convolution.ROWS, taps.shape[-1]
     canvas = Canvas.around(planes, side // 2 + rows)
     columns, out = np.zeros((len(planes), side, side + 2 * (rows - 1)), np.float32), canvas.zeros(len(planes))
     columns[..., rows - 1 : 1 - rows] = taps.swapaxes(-1, -2)
-    kernels.convolution.correlate(math.ceil(canvas.height / rows), canvas.pad(planes), canvas.pixels(side), columns, out)
+    kernels.convolution.correlate(
+        math.ceil(canvas.height / rows), canvas.pad(planes), canvas.pixels(side), columns, out
+    )
     return canvas.crop(out)

@@ -10,7 +10,11 @@ from .blocks import ACROSS, DOWN, Blocks
 _CHOOSING = (DOWN + ACROSS > 0) & (DOWN + ACROSS <= 4)
 _MEASURING = DOWN + ACROSS > 4
 _BANDS = np.stack([_CHOOSING / _CHOOSING.sum(), _MEASURING / _MEASURING.sum()]).astype(np.float32)
-T = dict(bins=12, flat=0.25, tex=0.15, tol=1.0, base=0.05, smooth=1.0)
+_BINS = 12
+_FLAT_SHARE = 0.25
+_BASE_ERROR, _TEXTURE_ERROR = 0.05, 0.15  # relative: always, and per unit of log coarseness
+_GOOD_FIT = 2.0
+_STIFFNESS = 27.0
 _BLOCKS_PER_BIN = 60
 
 
@@ -41,12 +45,12 @@ def _measure(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     ordered = blocks.means[order].clip(max=blocks.means[order[max(len(order) - _BLOCKS_PER_BIN // 2, 0)]])
     progress = np.linspace(0, 1, len(order)) + (ordered - ordered[0]) / (ordered[-1] - ordered[0] or 1)
     edges = [0]
-    for edge in np.searchsorted(progress, np.linspace(0, 2, T["bins"] + 1)[1:-1]):
+    for edge in np.searchsorted(progress, np.linspace(0, 2, _BINS + 1)[1:-1]):
         if min(edge - edges[-1], len(order) - edge) >= _BLOCKS_PER_BIN:
             edges.append(edge)
     rows = []
     for members in np.split(order, edges[1:]):
-        flattest = members[np.argsort(coarse[members])[: int(np.ceil(T["flat"] * len(members)))]]
+        flattest = members[np.argsort(coarse[members])[: int(np.ceil(_FLAT_SHARE * len(members)))]]
         kept = flattest[
             fine[flattest]
             <= 3 * np.median(fine[flattest]) + fine[members].mean() * (np.median(fine[flattest]) == 0)
@@ -57,7 +61,7 @@ def _measure(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Where even the flattest blocks are coarser than elsewhere, texture has leaked into the measure.
     ratios = np.maximum(coarseness / variances, 0.5)
     texture = np.log(ratios / np.quantile(ratios, 0.2)).clip(0)
-    return levels, variances, np.sqrt(0.12 / counts + T["base"] ** 2 + (T["tex"] * texture) ** 2)
+    return levels, variances, np.sqrt(0.12 / counts + _BASE_ERROR ** 2 + (_TEXTURE_ERROR * texture) ** 2)
 
 
 def _fit(design: np.ndarray, variances: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -80,10 +84,10 @@ def fit_trend(blocks: Blocks) -> Trend:
         return Trend(levels[:1], level[:1])
     line, line_misfit = _fit(np.vander(levels, 2), variances, errors)
     rises = line[-1] > 1.3 * line[0] > 0
-    if level_misfit < 2 * T["tol"] and not (rises and level_misfit > 2 * line_misfit + 0.5):
+    if level_misfit < _GOOD_FIT and not (rises and level_misfit > 2 * line_misfit + 0.5):
         return Trend(levels[:1], level[:1])
-    if rises and line_misfit < 2 * T["tol"]:
+    if rises and line_misfit < _GOOD_FIT:
         return Trend(levels[[0, -1]], line[[0, -1]])
-    bends = np.diff(np.eye(len(levels)), 2, axis=0) * (T["smooth"] / 0.15)
+    bends = np.diff(np.eye(len(levels)), 2, axis=0) * _STIFFNESS
     logs = np.linalg.solve(np.diag(errors**-2) + bends.T @ bends, np.log(variances) / errors**2)
     return Trend(levels, np.exp(logs))

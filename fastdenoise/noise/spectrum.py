@@ -8,7 +8,7 @@ import scipy
 GRID = 32
 RADIUS = 6
 """Of the filters that whiten noise and colour it again."""
-T = dict(floor=0.05)
+_WHITENING_FLOOR = 0.35  # of the variance; a lower one would blow up fine detail that has little noise
 
 
 def _lags(size: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def _lags(size: int) -> np.ndarray:
 def from_covariance(covariance: np.ndarray) -> np.ndarray:
     """From a circular autocovariance of any shape. Lags beyond the grid's reach are dropped."""
     kept = np.zeros((GRID, GRID))
-    rows, columns = (lags[abs(lags) < GRID // 2] for lags in map(_lags, covariance.shape))
+    rows, columns = (_lags(side)[abs(_lags(side)) < min(side, GRID) / 2] for side in covariance.shape)
     kept[np.ix_(rows, columns)] = covariance[np.ix_(rows, columns)]
     power = scipy.fft.fft2(kept).real.clip(0)
     return power * (kept[0, 0] / (power.mean() or 1))
@@ -29,6 +29,13 @@ def coefficient_variances(spectra: np.ndarray, basis: np.ndarray) -> np.ndarray:
     responses = abs(np.fft.fft(basis, GRID)) ** 2
     responses /= responses.sum(1, keepdims=True)
     return np.einsum("pvx,ux->puv", np.einsum("pyx,vy->pvx", spectra, responses), responses)
+
+
+def halved(spectra: np.ndarray) -> np.ndarray:
+    """The spectra of the noise in means of 2x2 cells."""
+    cell = np.cos(np.pi * np.arange(GRID) / GRID) ** 2
+    covariances = scipy.fft.ifft2(spectra * np.outer(cell, cell)).real[:, ::2, ::2]
+    return np.array([from_covariance(covariance) for covariance in covariances]) + 1e-9
 
 
 def _taps(response: np.ndarray) -> np.ndarray:
@@ -42,6 +49,11 @@ def _response(taps: np.ndarray) -> np.ndarray:
     return scipy.fft.fft2(grid).real
 
 
+def colouring(spectra: np.ndarray) -> np.ndarray:
+    """Taps that turn unit white noise into noise with these spectra."""
+    return _taps(np.sqrt(spectra))
+
+
 class Whitening(NamedTuple):
     """A filter that makes noise nearly white with unit variance, and nearly its inverse."""
 
@@ -53,7 +65,7 @@ class Whitening(NamedTuple):
     @classmethod
     def of(cls, spectra: np.ndarray) -> "Whitening":
         # The colouring filter is smooth and short, so it is cut first and the other made to undo it.
-        amplitudes = np.sqrt(spectra + T["floor"])
+        amplitudes = np.sqrt(spectra + _WHITENING_FLOOR)
         backward = _taps(amplitudes)
         forward = _taps(1 / np.maximum(_response(backward), amplitudes / 2))
         gains = _response(forward)

@@ -171,7 +171,7 @@ class _Pool:
 
 
 _pool = _Pool()
-_allowed_cpus = functools.cache(loky.cpu_count)  # unlike Numba's count, it heeds a container's quota
+allowed_cpus = functools.cache(loky.cpu_count)  # unlike Numba's count, it heeds a container's quota
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -216,7 +216,7 @@ class kernel(Generic[_P]):
             self._worker(*arguments)
 
     def __call__(self, tiles: int, /, *arguments: _P.args, **_: _P.kwargs) -> None:
-        with _pool.borrow(max(1, min(threads.get() or _allowed_cpus(), tiles))) as count:
+        with _pool.borrow(max(1, min(threads.get() or allowed_cpus(), tiles))) as count:
             done, batch = 0, _FIRST_TILES_PER_THREAD * count
             while done < tiles:
                 stop = tiles if tiles - done < 2 * batch else done + batch

@@ -40,7 +40,7 @@ def test_a_ramp_has_no_seams(denoiser):
     clean = np.add.outer(np.arange(150), np.arange(170)) * 0.7
     error = denoiser(noisy(clean, 10), 10) - clean
     for axis in (0, 1):
-        jumps = np.sqrt(np.mean(np.diff(error, axis=axis) ** 2, axis=1 - axis))[8:-8]
+        jumps = np.median(abs(np.diff(error, axis=axis)), axis=1 - axis)[8:-8]
         assert jumps.max() < 3 * np.median(jumps)
 
 

@@ -17,7 +17,7 @@ MARGINS = {
     "nlm": -1.0,
     "ksvd": -0.5,
     "lpg_pca": -0.3,
-    "patch_pca": -0.7,
+    "patch_pca": -1.0,
     "ncsr": -0.1,
     "wnnm": 0.1,
     "group_sparse_variational": 0.1,

@@ -94,6 +94,7 @@ class Stage:
 
 
 def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
+    searches = FAST if scene.coarse else searches
     stages = [Stage.tuned(scene, search, wiener=i > 0) for i, search in enumerate(searches)]
 
     def apply(planes: np.ndarray, pilot: np.ndarray | None = None) -> np.ndarray:

@@ -7,13 +7,13 @@ import numpy as np
 import skimage.data
 from PIL import Image
 
-from .metrics import psnr
-from .presets import denoise
+from ..metrics import psnr
+from ..presets import denoise
 
 _SIGMA = 25
 
 
-def demo(output: Path) -> str:
+def write_demo(output: Path) -> str:
     """Denoise a sample photograph, write it beside the noisy one, and describe the result."""
     clean = skimage.data.astronaut()
     noisy = (clean + np.random.default_rng(0).normal(0, _SIGMA, clean.shape)).astype(np.float32)

@@ -1,0 +1,171 @@
+"""A job: many files, on this machine's cores or on a Dask cluster."""
+
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import fastdenoise_kernels as kernels
+
+from .. import options as checks
+from ..arrays.layout import ChannelAxis
+from ..files import FORMATS
+from ..files.source import MAX_PIXELS
+from ..noise import NoiseModel, Sigma
+from . import ledger
+from .inputs import pair_up
+from .task import Outcome, Task
+from .treatment import Treatment
+
+_PathLike: TypeAlias = str | os.PathLike[str]
+_Pairs: TypeAlias = list[tuple[Path, Path]]
+
+
+def _here(task: Task, pairs: _Pairs) -> Generator[Outcome, None, None]:
+    cores = task.threads or kernels.policy.allowed_cpus()
+    if cores == 1 or len(pairs) < 2 * cores:
+        yield from (task(*pair) for pair in pairs)
+        return
+    stopped = threading.Event()
+
+    def stop_if_asked(_: float) -> None:  # Ctrl-C reaches the main thread alone
+        if stopped.is_set():
+            raise CancelledError
+
+    # One more thread than cores keeps them busy while another waits for the disk.
+    pool = ThreadPoolExecutor(cores + (task.threads is None))
+    try:
+        futures = [pool.submit(replace(task, crowded=True), *pair, stop_if_asked) for pair in pairs]
+        yield from (future.result() for future in as_completed(futures))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(task: Task, pairs: _Pairs, address: str) -> Generator[Outcome, None, None]:
+    try:
+        import distributed
+    except ModuleNotFoundError as error:
+        raise ValueError('scheduler needs an extra: pip install "fastdenoise[distributed]"') from error
+    with distributed.Client(address, set_as_default=False) as client:
+        # The cluster decides how many files run at once, so each takes one thread unless told otherwise.
+        futures = client.map(replace(task, threads=task.threads or 1), *zip(*pairs, strict=True), pure=False)
+        waiting = dict(zip(futures, pairs, strict=True))
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except Exception as error:  # the file killed every worker that tried it, or the cluster is gone
+                yield Outcome(
+                    *waiting[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
+                )
+
+
+def _report_line(outcome: Outcome) -> str:
+    fields = vars(outcome) | {
+        "noise": [str(model) for model in outcome.noise],
+        "sigma": [model.sigma for model in outcome.noise],
+    }
+    return json.dumps(fields, default=str) + "\n"
+
+
+def denoise_files(
+    inputs: _PathLike | Iterable[_PathLike],
+    output: _PathLike,
+    sigma: Sigma = None,
+    *,
+    method: str | None = None,
+    noise: NoiseModel | None = None,
+    strength: float = 1.0,
+    boost: str | None = None,
+    boost_options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    report: _PathLike | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    channel_axis: ChannelAxis = "auto",
+    max_pixels: int = MAX_PIXELS,
+    progress: Callable[[Outcome | None, int], object] | None = None,
+    **options: Any,
+) -> list[Outcome]:
+    """Denoise files, folders and patterns, as ``fastdenoise run`` does.
+
+    Results keep their format and metadata, and appear whole or not at all. Running a stopped job again
+    finishes it. A file that fails does not stop the others, so look at each outcome's ``status``.
+
+    Parameters
+    ----------
+    inputs : path or iterable of paths
+        A folder's images, at any depth, keep their places below ``output``.
+    output : path
+        A folder, or for one input a file, whose suffix may name another format.
+    sigma, noise, strength, threads
+        As for `denoise`, in each file's own units. By default each file's noise is estimated.
+    method : str, optional
+        A name in `METHODS`, instead of `denoise`.
+    boost : str, optional
+        A name in `BOOSTERS`.
+    boost_options : mapping, optional
+    overwrite : bool
+        Replace outputs that this job did not make.
+    report : path, optional
+        A JSON Lines file, to which each outcome is added.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the same files.
+    channel_axis : int, None or "auto"
+        For NPY, FITS and Zarr. Other formats state their own axes.
+    max_pixels : int
+        The largest frame to accept, its channels counted separately.
+    progress : callable, optional
+        Called with None at the start and then with each outcome, and with the number of files.
+    **options
+        For the method, or ``quality`` for `denoise`.
+
+    Returns
+    -------
+    list of Outcome
+        In the order of the inputs, with ``input``, ``output``, ``status`` ("done", "skipped" or "failed"),
+        ``method``, ``seconds``, ``noise`` and ``error``.
+
+    Examples
+    --------
+    >>> np.save(folder / "noisy.npy", noisy)
+    >>> [outcome.status for outcome in fd.denoise_files(folder / "*.npy", folder / "clean")]
+    ['done']
+    """
+    treatment = Treatment(sigma, noise, strength, method, options, boost, boost_options or {})
+    pairs = pair_up([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(output))
+    treatment.check()
+    limit = None if threads is None else checks.integer("threads", threads, 1)
+    task = Task(
+        treatment,
+        checks.flag("overwrite", overwrite),
+        checks.integer("max_pixels", max_pixels, 1),
+        channel_axis,
+        limit,
+        False,
+    )
+    if report is not None and (
+        Path(report).suffix.lower() in FORMATS
+        or any(Path(report).resolve() == source.resolve() for source, _ in pairs)
+    ):
+        raise ValueError(f"report must not be an image file, as {report} is")
+
+    ledger.sweep(target for _, target in pairs)
+    outcomes, tell = {}, progress or (lambda *_: None)
+    with contextlib.ExitStack() as stack:
+        if report is not None:
+            Path(report).parent.mkdir(parents=True, exist_ok=True)
+            log = stack.enter_context(open(report, "a", buffering=1, encoding="utf-8"))
+        tell(None, len(pairs))
+        running = _here(task, pairs) if scheduler is None else _on_cluster(task, pairs, scheduler)
+        for outcome in stack.enter_context(contextlib.closing(running)):
+            outcomes[outcome.output] = outcome
+            if report is not None:
+                log.write(_report_line(outcome))
+            tell(outcome, len(pairs))
+    return [outcomes[target] for _, target in pairs]

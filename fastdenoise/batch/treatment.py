@@ -1,0 +1,119 @@
+"""What a job does to each series of frames."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from .. import options
+from ..arrays.gaps import Region
+from ..arrays.sampling import stack_sample
+from ..boosting import BOOSTERS
+from ..contract.noise import stated_noise
+from ..files import Series
+from ..methods import METHODS
+from ..noise import NoiseModel, Sigma
+from ..noise.estimate import fit
+from ..presets import denoise
+
+
+def _described(value: Any) -> Any:
+    """Equal for equal settings, in any process."""
+    if isinstance(value, Mapping):
+        return sorted((key, _described(item)) for key, item in value.items())
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()
+    return float(value) if isinstance(value, int | np.number) else value
+
+
+@dataclass(frozen=True)
+class Treatment:
+    sigma: Sigma = None
+    noise: NoiseModel | None = None
+    strength: float = 1.0
+    method: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    boost: str | None = None
+    boost_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def check(self) -> None:
+        """Refuse bad settings before any file is touched."""
+        if self.method is not None:
+            options.choice("method", self.method, METHODS)
+        if self.boost is not None:
+            options.choice("boost", self.boost, BOOSTERS)
+        elif self.boost_options:
+            raise ValueError(f"the booster's option {min(self.boost_options)} needs a boost")
+        if reserved := self.options.keys() & {"dtype", "pilot"}:
+            raise ValueError(f"{min(reserved)} does not apply to files")
+        stated_noise(self.sigma, self.noise, None)
+        for function in (self._plain, self.function):
+            function(np.zeros((1, 1)), 0, strength=self.strength)
+
+    @property
+    def _plain(self) -> Callable[..., Any]:
+        method = denoise if self.method is None else METHODS[self.method]
+        return functools.partial(method, **self.options) if self.options else method
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        if self.boost is None:
+            return self._plain
+        denoiser = (
+            METHODS["bm3d"] if self._plain is denoise else self._plain
+        )  # the same, and it has tuned values
+        return functools.partial(BOOSTERS[self.boost], denoiser=denoiser, **self.boost_options)
+
+    @property
+    def name(self) -> str:
+        name = self.method or self.options.get("quality", "balanced")
+        return name if self.boost is None else f"{self.boost}({name})"
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        settings = _described({entry.name: getattr(self, entry.name) for entry in fields(self)})
+        shape = self.noise and (self.noise.spectra, self.noise.axes)
+        return hashlib.sha256(repr((metadata.version("fastdenoise"), settings, shape)).encode()).hexdigest()
+
+    def apply(self, series: Series, found: list[NoiseModel], **shared: Any) -> Series:
+        """The denoised series, computed as it is read. The noise model that it uses is added to ``found``."""
+        measured = [channel for channel in range(series.shape[-3]) if channel not in series.alpha]
+        if series.dtype.kind == "b" or series.bits == 1:  # a mask beside the images
+            return series
+        if series.lazy:
+            if self.boost is not None:
+                raise ValueError("a boost needs the whole image in memory, and does not apply to Zarr")
+            shared.pop("progress")
+        read = functools.lru_cache(1)(series.read)
+        shape = (*series.stack, len(measured), *series.shape[-2:])
+        colours = replace(
+            series, shape=shape, read=lambda index: read(index)[measured] if series.alpha else read(index)
+        )
+        noise = stated_noise(self.sigma, self.noise, len(measured))
+        if noise is None:
+            samples = stack_sample(colours)
+            noise = fit(
+                [
+                    Region.of(sample.compute(scheduler="synchronous") if series.lazy else sample)
+                    for sample in samples
+                ]
+            )
+        found.append(noise)
+
+        def denoised(index: tuple[int, ...]) -> Any:
+            result = self.function(
+                colours[index], noise=noise, strength=self.strength, channel_axis=-3, **shared
+            )
+            if series.bits:
+                result = result.clip(0, 2**series.bits - 1)
+            if not series.alpha:
+                return result
+            frame = read(index).copy()
+            frame[measured] = result
+            return frame
+
+        return replace(series, read=denoised)

@@ -1,0 +1,50 @@
+"""The command line."""
+
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ..files import FileError
+from . import commands
+from .parser import build_parser
+
+_INTERRUPTED = 130
+
+
+class _Once(logging.StreamHandler):
+    """Says each message one time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() not in self.said:
+            self.said.add(record.getMessage())
+            commands.say(record.getMessage(), sys.stderr)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    given = vars(build_parser().parse_args(arguments))
+    try:
+        return int(getattr(commands, given.pop("command"))(**given))
+    except (FileError, OSError, TypeError, ValueError) as error:
+        print(f"fastdenoise: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("fastdenoise: stopped. The same command finishes the job.", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def main() -> int:
+    notices = logging.getLogger("fastdenoise")
+    notices.setLevel(logging.INFO)
+    notices.addHandler(_Once())
+    logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # it remarks on every interlaced PNG
+    warnings.showwarning = lambda message, *_, **__: notices.warning("Warning: %s", message)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    return run()

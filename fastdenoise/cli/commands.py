@@ -1,0 +1,105 @@
+"""What each command does. Each returns its exit status."""
+
+import collections
+import itertools
+import sys
+import time
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from tqdm import tqdm
+
+from ..batch import Outcome, denoise_files
+from ..methods import METHODS
+from ..noise import NoiseModel
+from ..presets import QUALITIES, denoise
+from .parser import BOOST_PREFIX, as_flag, own_options
+
+
+def say(message: str, stream: TextIO | None = None) -> None:
+    """Print above the progress bar."""
+    tqdm.write(message, stream)
+
+
+def run(**given: Any) -> int:
+    boosting = {
+        name.removeprefix(BOOST_PREFIX): given.pop(name)
+        for name in list(given)
+        if name.startswith(BOOST_PREFIX)
+    }
+    bar = None
+
+    def show(outcome: Outcome | None, total: int) -> None:
+        nonlocal bar
+        bar = (
+            bar
+            if bar is not None
+            else tqdm(
+                total=total, unit="file", disable=total == 1 or None
+            )
+        )
+        if outcome is None:
+            return
+        if outcome.status == "failed":
+            say(f"{outcome.input}: {outcome.error}", sys.stderr)
+        elif outcome.status == "skipped":
+            say(f"{outcome.output}: skipped, already made from this input with these settings")
+        else:
+            say(
+                f"{outcome.output}: {outcome.method} in {outcome.seconds:.2f} s; noise: {' | '.join(map(str, outcome.noise))}"
+            )
+        bar.update()
+
+    try:
+        outcomes = denoise_files(**given, boost_options=boosting, progress=show)
+    finally:
+        if bar is not None:
+            bar.close()
+    counts = collections.Counter(outcome.status for outcome in outcomes)
+    say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed")
+    return 1 if counts["failed"] else 0
+
+
+def compare(image: Path, output: Path | None = None, overwrite: bool = False, **given: Any) -> int:
+    from .sheet import contact_sheet  # it imports the file formats
+
+    output = output or Path(f"{image.stem}-compare.png")
+    if output.resolve() in (image.resolve(), given.get("reference", image).resolve()):
+        raise ValueError(f"{output} is an input, and inputs are never overwritten")
+    if output.exists() and not overwrite:
+        raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
+    sheet, captions = contact_sheet(image, **given)
+    sheet.save(output)
+    say("\n".join([*captions, f"Contact sheet: {output}"]))
+    return 0
+
+
+def methods() -> int:
+    for name, method in METHODS.items():
+        summary = (method.__doc__ or "").partition("\n")[0].removeprefix("Denoise ")
+        say(f"{name:26}{summary}")
+        if flags := " ".join(map(as_flag, own_options(method))):
+            say(f"{'':28}{flags}")
+    return 0
+
+
+def warmup() -> int:
+    started = time.perf_counter()
+    image = np.random.default_rng(0).normal(size=(200, 200)) + 20 * np.sin(np.arange(200) / 2)
+    image[:16, :16] = 0
+    correlated = NoiseModel.correlated(1, kernel=np.ones((3, 3)))
+    qualities = ((denoise, {"quality": quality, "noise": correlated}) for quality in QUALITIES)
+    for function, options in tqdm(
+        [*itertools.chain(qualities, ((method, {}) for method in METHODS.values()))], unit="method"
+    ):
+        function(image, threads=2, **options)
+    say(f"All kernels are ready ({time.perf_counter() - started:.0f} s).")
+    return 0
+
+
+def demo(output: Path = Path("fastdenoise-demo.png")) -> int:
+    from .demo import write_demo  # it imports scikit-image
+
+    say(write_demo(output))
+    return 0

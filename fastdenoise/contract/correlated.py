@@ -1,0 +1,85 @@
+"""Any method under correlated noise: whiten it, and treat the coarsest noise at a coarser scale."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .. import progress
+from ..engines.convolution import correlate
+from ..noise import spectrum
+from ..plan import Plan, Planner, Scene
+
+_COARSE_SHARE, _COARSE_NOISE = 0.7, 1.4
+_BLUR = 0.7
+_BLUR_RADIUS = 2
+_BLOTCHY = 3.0  # noise with this much more coarse power than white noise outgrows a patch
+
+
+def _whitened(planner: Planner, scene: Scene, spectra: np.ndarray) -> Plan:
+    """Patches that are alike stay alike under a filter, and matching no longer follows the noise's own blobs."""
+    forward, backward, remaining, gain = spectrum.Whitening.of(spectra)
+    white = replace(
+        scene,
+        level=scene.level / gain,
+        spectra=remaining,
+        read_sample=lambda: correlate(scene.sample, forward),
+    )
+    inner = planner(white)
+
+    def apply(planes: np.ndarray, *guides: np.ndarray) -> np.ndarray:
+        removed = correlate(planes, forward)
+        removed -= inner.apply(removed, *(correlate(guide, forward) for guide in guides))
+        # Only what was removed goes back through the filter, so its small error spares the signal.
+        removed = correlate(removed, backward)
+        return np.subtract(planes, removed, out=removed)
+
+    return Plan(apply, inner.halo + 2 * spectrum.RADIUS, inner.alignment)
+
+
+def _halve(planes: np.ndarray) -> np.ndarray:
+    """Means of 2x2 cells."""
+    if planes.shape[1] % 2 or planes.shape[2] % 2:
+        planes = np.pad(planes, [(0, 0), (0, planes.shape[1] % 2), (0, planes.shape[2] % 2)], "edge")
+    rows = planes[:, ::2] + planes[:, 1::2]
+    return (rows[:, :, ::2] + rows[:, :, 1::2]) / 4
+
+
+def _add_smoothly(planes: np.ndarray, coarse: np.ndarray) -> None:
+    """Add the low frequencies of half-size planes. Each pixel of a cell has taps centred on itself."""
+    lags = np.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1)
+    bells = np.exp(-(((lags - [[-0.25], [0.25]]) / _BLUR) ** 2) / 2)
+    bells /= bells.sum(1, keepdims=True)
+    for y, x in np.ndindex(2, 2):
+        target = planes[:, y::2, x::2]
+        target += correlate(coarse, _COARSE_SHARE * np.outer(bells[y], bells[x]))[
+            :, : target.shape[1], : target.shape[2]
+        ]
+
+
+def plan_for(planner: Planner, scene: Scene, scales: int = 1) -> Plan:
+    """A plan for any noise."""
+    if scene.spectra is None:
+        return planner(scene)
+    fine = _whitened(planner, scene, scene.spectra)
+    if scales == 0 or scene.spectra[:, 0, 0].max() < _BLOTCHY:
+        return fine
+    halved = spectrum.halved(scene.spectra) * _COARSE_NOISE
+    sigmas = np.sqrt(halved.mean((1, 2), keepdims=True)).astype(np.float32)
+    reduced = replace(scene, level=scene.level * sigmas.flat[0], spectra=halved / sigmas**2, coarse=True)
+    coarse = plan_for(
+        planner, replace(reduced, read_sample=lambda: _halve(scene.sample) / sigmas), scales - 1
+    )
+
+    def apply(planes: np.ndarray, *guides: np.ndarray) -> np.ndarray:
+        estimate = fine.apply(planes, *guides)
+        with progress.paused():
+            smooth = coarse.apply(*(_halve(image) / sigmas for image in (planes, *guides))) * sigmas
+        _add_smoothly(estimate, smooth - _halve(estimate))
+        return estimate
+
+    return Plan(
+        apply,
+        max(fine.halo, 2 * coarse.halo) + 2 * _BLUR_RADIUS,
+        math.lcm(fine.alignment, 2 * coarse.alignment),
+    )

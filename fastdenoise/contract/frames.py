@@ -1,0 +1,110 @@
+"""Planning and denoising one frame at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .. import progress
+from ..arrays.gaps import FILL_SIDE, Region
+from ..arrays.sampling import mosaic
+from ..noise import NoiseModel
+from ..plan import Plan, Planner
+from .correlated import plan_for
+from .encoding import Encoding
+from .survey import choose_encoding
+
+_THINNEST = 8
+
+
+def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
+    """Extend planes that are thinner than a patch. Mirror images alone would pass their noise off as signal."""
+    _, height, width = planes.shape
+    if min(height, width) >= _THINNEST:
+        return planes
+    growth = [(0, 0), (0, max(0, _THINNEST - height)), (0, max(0, _THINNEST - width))]
+    thick = np.pad(scipy.ndimage.uniform_filter(planes, (1, 5, 5)), growth, "symmetric")
+    thick += min(noise, planes.std()) * np.random.default_rng(0).standard_normal(thick.shape, np.float32)
+    thick[:, :height, :width] = planes
+    return thick
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything decided about one frame. It denoises any region of that frame."""
+
+    encoding: Encoding
+    plan: Plan | None  # None if no channel has noise
+
+    @classmethod
+    def decide(
+        cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
+    ) -> "Recipe":
+        encoding = choose_encoding(sample, noise, originals, strength)
+        return cls(encoding, plan_for(planner, encoding.scene(sample)) if encoding.channels else None)
+
+    @property
+    def footprint(self) -> tuple[int, int]:
+        """The halo and alignment that make a region's result the whole frame's."""
+        return (
+            (0, 1)
+            if self.plan is None
+            else (self.plan.halo + self.encoding.halo + FILL_SIDE, self.plan.alignment)
+        )
+
+    def apply(self, region: Region, out: np.ndarray, *guides: Region) -> None:
+        planes, keep = self.encoding.encode(region)
+        if self.plan is not None:
+            extra = (_thicken(self.encoding.encode(guide)[0], noise=0) for guide in guides)
+            planes = self.plan.apply(_thicken(planes), *extra)[:, : out.shape[1], : out.shape[2]]
+        self.encoding.decode(planes, region.values, keep, out)
+
+
+def first_identical(frame: np.ndarray) -> list[int]:
+    """For each channel, the first one with the same pixels."""
+    if len(frame) == 1:
+        return [0]
+    values, masks = np.ma.getdata(frame), np.ma.getmaskarray(frame)
+    originals: list[int] = []
+    alike: dict[bytes, list[int]] = {}
+    for index, plane in enumerate(values):
+        earlier = alike.setdefault(plane[len(plane) // 2].tobytes(), [])
+        twins = (c for c in earlier if np.array_equal(values[c], plane, equal_nan=True))
+        originals.append(next((c for c in twins if np.array_equal(masks[c], masks[index])), index))
+        earlier.append(index)
+    return originals
+
+
+def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
+    """What the call will return, and the plain array inside it."""
+    if dtype.kind != "f" and image.dtype.kind == "f" and not np.isfinite(np.ma.getdata(image)).all():
+        raise ValueError(f"dtype={dtype} cannot hold the image's NaN or infinite pixels")
+    out = np.empty(image.shape, dtype)
+    if not isinstance(image, np.ma.MaskedArray):
+        return out, out
+    fill_value = image.fill_value if dtype == image.dtype else None
+    return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
+
+
+def planning_sample(frame: np.ndarray, region: Region) -> Region:
+    sample = mosaic(frame)
+    return region if sample is frame else Region.of(sample)
+
+
+def denoise_frames(
+    planner: Planner,
+    noise: NoiseModel,
+    strength: float,
+    frames: np.ndarray,
+    out: np.ndarray,
+    guides: Sequence[np.ndarray],
+) -> None:
+    """Each frame of ``(*stack, channels, rows, columns)`` gets a plan of its own."""
+    for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
+        region = Region.of(frame := frames[index])
+        recipe = Recipe.decide(
+            planner, planning_sample(frame, region), noise, first_identical(frame), strength
+        )
+        recipe.apply(region, out[index], *(Region.guide(guide[index]) for guide in guides))
