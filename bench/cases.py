@@ -36,3 +36,13 @@ RACES["nlm, one thread"] = Race(
 )
 for _name in ("ksvd", "nlm", "bm3d"):
     OURS[f"sos-{_name}"] = functools.partial(fd.sos, denoiser=fd.METHODS[_name])
+OURS |= {f"patch_pca-{scope}": functools.partial(fd.patch_pca, scope=scope) for scope in ("global", "hierarchical")}
+RACES["grey"].runners.update(OURS | {"saif-nlm": fd.saif})
+RACES |= {
+    "total variation": Race({"peer scikit-image": peers.skimage_tv, "total_variation": fd.total_variation}),
+    "wavelets": Race({"peer scikit-image": peers.skimage_cycle_spin, "wavelet": fd.wavelet}),
+    "bilateral": Race({"peer OpenCV": peers.opencv_bilateral, "bilateral": fd.bilateral}),
+    "gaussian": Race({"peer SciPy": peers.scipy_gaussian, "gaussian": fd.gaussian}),
+    "wiener": Race({"peer SciPy": peers.scipy_wiener, "wiener": fd.wiener}),
+    "lowpass": Race({"peer SciPy": peers.scipy_fourier, "lowpass": fd.lowpass}),
+}

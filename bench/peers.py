@@ -1,6 +1,7 @@
 """Other denoisers as ``f(noisy, sigma)`` on 0..255, each with its best settings. They import on first call."""
 
 import numpy as np
+import scipy
 
 
 def bm3d(noisy: np.ndarray, sigma: float) -> np.ndarray:
@@ -73,3 +74,16 @@ def opencv_bilateral(noisy: np.ndarray, sigma: float) -> np.ndarray:
     import cv2
 
     return cv2.bilateralFilter(noisy, 9, 3 * sigma, 1.8)
+
+
+def scipy_gaussian(noisy: np.ndarray, sigma: float) -> np.ndarray:
+    return scipy.ndimage.gaussian_filter(noisy, sigma / 25)
+
+
+def scipy_wiener(noisy: np.ndarray, sigma: float) -> np.ndarray:
+    return scipy.signal.wiener(noisy, 5, sigma**2)
+
+
+def scipy_fourier(noisy: np.ndarray, sigma: float) -> np.ndarray:
+    spectrum = scipy.ndimage.fourier_gaussian(scipy.fft.rfft2(noisy), sigma / 25, noisy.shape[1])
+    return scipy.fft.irfft2(spectrum, noisy.shape)

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 _T = TypeVar("_T")
+_FAINT_LEVEL = 2.0
 TYPICAL_CONTRAST = 50.0
 """The standard deviation of a 0..255 photograph."""
 
@@ -35,6 +36,17 @@ class Scene:
     def sample(self) -> np.ndarray:
         """Planes to learn from: the frame or blocks of it, with outliers clipped."""
         return self.read_sample()
+
+    @property
+    def levels(self) -> np.ndarray:
+        """`level` for each plane. Decorrelation gathers the contrast in the detailed ones."""
+        levels = np.full(self.channels, _FAINT_LEVEL * self.level)
+        levels[: self.detailed_channels] = self.level * (self.detailed_channels / self.channels) ** 0.5
+        return levels
+
+    def blend_each(self, table: dict[float, float]) -> np.ndarray:
+        """`blend` for each plane."""
+        return np.interp(self.levels, list(table), list(table.values()))
 
     def pick(self, table: dict[float, _T]) -> _T:
         """The first entry whose key is at least the level, or the last."""

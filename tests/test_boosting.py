@@ -96,3 +96,12 @@ def test_the_denoiser_sees_unclipped_floats_in_the_callers_layout(booster):
 
 def gaussian_only(image, width=1):
     return gaussian_filter(image, width)
+
+
+@pytest.mark.parametrize(("data_term", "weights"), [("plain", I), ("weighted", W)])
+@pytest.mark.parametrize("rho", [0.5, 3])
+def test_laplacian_objectives_have_their_closed_forms(data_term, weights, rho):
+    expected = np.linalg.solve(weights + rho * (I - W), weights @ SMALL.ravel())
+    options = {"denoiser": blur, "data_term": data_term, "rho": rho}
+    assert_allclose(fd.laplacian_regularize(SMALL, SIGMA, iterations=150, **options).ravel(), expected, atol=1e-6)
+    assert rmse(fd.laplacian_regularize(SMALL, SIGMA, **options).ravel(), expected) < 0.01 * SIGMA

@@ -32,13 +32,7 @@ def run(**given: Any) -> int:
 
     def show(outcome: Outcome | None, total: int) -> None:
         nonlocal bar
-        bar = (
-            bar
-            if bar is not None
-            else tqdm(
-                total=total, unit="file", disable=total == 1 or None
-            )
-        )
+        bar = bar if bar is not None else tqdm(total=total, unit="file", disable=total == 1 or None)
         if outcome is None:
             return
         if outcome.status == "failed":

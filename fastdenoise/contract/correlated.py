@@ -57,7 +57,7 @@ def _add_smoothly(planes: np.ndarray, coarse: np.ndarray) -> None:
         ]
 
 
-def plan_for(planner: Planner, scene: Scene, scales: int = 1) -> Plan:
+def plan_for(planner: Planner, scene: Scene, scales: int = 2) -> Plan:
     """A plan for any noise."""
     if scene.spectra is None:
         return planner(scene)

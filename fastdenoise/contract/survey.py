@@ -13,18 +13,19 @@ from .channel import Channel
 from .encoding import Encoding
 
 _POINTS = 2048
-_LEVELS = (1.0, 120.0)
+_LEVELS = (1e-4, 120.0)
 _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything finer
 _NOISELESS = 0.15  # of the noise in the other channels
 _DETAIL_SHIFT = 2
 _RIVAL_DETAIL = 0.1
+_COLOURS = 3
 _FEW_PHOTONS = 5
 _MODERATE = 1e30  # sums of larger values could overflow
 _SPARSE_SHARE = 0.15
 _FAINTEST_PLANE = 1e-4  # in variance
-# Spectra measured on the flattest blocks understate processed noise elsewhere. In planes with little detail,
-# such as a photograph's colour, assuming too much costs far less than leaving blotches.
-_CAUTION, _FAINT_CAUTION = 1.3, 6.0
+# Spectra measured on the flattest blocks understate processed noise elsewhere. In a photograph's colour planes,
+# which have little detail, assuming too much costs far less than leaving blotches.
+_CAUTION, _FAINT_CAUTION = 1.3, 7.5
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -69,7 +70,9 @@ def _channel(
     scale = (sigma if response is None else 1.0) * max(strength, 1)
     if scale <= max(_FINEST_NOISE * high - _FINEST_NOISE * low, np.finfo(float).tiny):
         return None
-    few_photons = isinstance(response, PoissonGaussian) and marks[1] - response.offset < _FEW_PHOTONS * response.gain
+    few_photons = (
+        isinstance(response, PoissonGaussian) and marks[1] - response.offset < _FEW_PHOTONS * response.gain
+    )
     floored = ordered[int(_SPARSE_SHARE * len(ordered))] == ordered[0] < ordered[-1] < _MODERATE
     sparse = bool(few_photons or floored)
     return Channel(
@@ -116,8 +119,8 @@ def choose_encoding(
     if (spectra := noise.spectra_along(mixes)) is not None:
         spectra += _FAINTEST_PLANE
         if noise.axes:
-            spectra[:detailed] *= _CAUTION
-            spectra[detailed:] *= _FAINT_CAUTION
+            spectra[:1] *= _CAUTION
+            spectra[1:] *= _FAINT_CAUTION if len(channels) == _COLOURS else _CAUTION
         scales = np.sqrt(spectra.mean((1, 2)))
         spectra /= scales[:, None, None] ** 2
     level = TYPICAL_CONTRAST * scales[0] / math.sqrt(max(encoded.var(1).mean() - 1, 1e-6))

@@ -19,3 +19,16 @@ def correlate(planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
         math.ceil(canvas.height / rows), canvas.pad(planes), canvas.pixels(side), columns, out
     )
     return canvas.crop(out)
+
+
+def bell(widths: np.ndarray | float) -> np.ndarray:
+    """Gaussian taps of one or more standard deviations, cut at four times the largest."""
+    spread = np.maximum(widths, 1e-3)[..., None]
+    lags = np.arange(-(radius := max(1, round(4 * float(spread.max())))), radius + 1)
+    line = np.exp(-((lags / spread) ** 2) / 2)
+    line /= line.sum(-1, keepdims=True)
+    return line[..., :, None] * line[..., None, :]
+
+
+def box(radius: int) -> np.ndarray:
+    return np.full((2 * radius + 1,) * 2, (2 * radius + 1) ** -2.0)

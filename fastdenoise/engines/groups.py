@@ -166,3 +166,12 @@ def footprint(searches: Sequence[Search]) -> tuple[int, int]:
     """The halo and alignment of searches run in turn. Influence dies out long before their summed reach."""
     halo = sum(sorted(search.reach for search in searches)[-2:])
     return halo, math.lcm(*(search.step for search in searches))
+
+
+def corners(canvas: Canvas, groups: Any) -> np.ndarray:
+    """``(references, group_size, 2)``: the row and column of each member of a strip's groups."""
+    grid, keys = groups.grid, groups.keys[:, :, : groups.size].swapaxes(2, 3)
+    index = keys.reshape(len(keys), -1, groups.size)[:, : grid.columns] & groups.index_mask
+    row, column = np.indices(index.shape[:2])[..., None]
+    flat = grid.origin + (row * grid.stride + column) * grid.step + groups.offsets[index]
+    return np.stack(np.divmod(flat, grid.stride), axis=-1).reshape(-1, groups.size, 2) - canvas.margin

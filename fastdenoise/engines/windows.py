@@ -1,14 +1,17 @@
 """Means over a window, weighted by the distance between patches or pixels."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import fastdenoise_kernels as kernels
 
+from ..plan import Plan, Scene
 from .canvas import Canvas
 
+_MOST_FAINT_GUIDES = 4
 _TILE = (48, 128)
 
 
@@ -60,5 +63,21 @@ class Weights:
             float(self.own_weight),
         )
         tiles, out = _tiles(canvas), canvas.zeros(len(planes))
-        kernels.windows.non_local_means(len(tiles), tiles, canvas.pixels(self.patch_size), window, out)
+        single = self.patch_size == 1 and not self.allowance
+        average = kernels.windows.neighbourhood_means if single else kernels.windows.non_local_means
+        average(len(tiles), tiles, canvas.pixels(self.patch_size), window, out)
         return canvas.crop(out)
+
+
+def plan_means(scene: Scene, weights: Callable[[Scene, int], Weights]) -> Plan:
+    """From ``weights(scene, guides)``. Planes with little detail, such as a photograph's colour, have weights
+    of their own, and so are averaged across the others' edges."""
+    strong, faint = scene.detailed_channels, scene.channels - scene.detailed_channels
+    first = weights(replace(scene, level=scene.levels[0]), strong)
+    if not faint:
+        return Plan(first.average, first.reach)
+    rest = weights(replace(scene, level=scene.levels[-1]), min(faint, _MOST_FAINT_GUIDES))
+    return Plan(
+        lambda planes: np.concatenate([first.average(planes[:strong]), rest.average(planes[strong:])]),
+        max(first.reach, rest.reach),
+    )

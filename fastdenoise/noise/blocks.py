@@ -1,6 +1,5 @@
 """Small blocks of an image in the cosine domain, where noise and texture are easiest to tell apart."""
 
-import functools
 import math
 from typing import NamedTuple
 

@@ -61,7 +61,7 @@ def _measure(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Where even the flattest blocks are coarser than elsewhere, texture has leaked into the measure.
     ratios = np.maximum(coarseness / variances, 0.5)
     texture = np.log(ratios / np.quantile(ratios, 0.2)).clip(0)
-    return levels, variances, np.sqrt(0.12 / counts + _BASE_ERROR ** 2 + (_TEXTURE_ERROR * texture) ** 2)
+    return levels, variances, np.sqrt(0.12 / counts + _BASE_ERROR**2 + (_TEXTURE_ERROR * texture) ** 2)
 
 
 def _fit(design: np.ndarray, variances: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, float]:

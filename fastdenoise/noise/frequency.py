@@ -7,7 +7,9 @@ from .spectrum import GRID, coefficient_variances
 
 _FLATTEST, _FLATTER = 0.1, 0.5  # shares of the blocks
 _COARSE_EMPHASIS = 1.5  # texture shows first at low frequencies
-_UNEVENNESS = 0.15  # the growth in log power, from the flattest blocks to the flatter, that real noise shows too
+_UNEVENNESS = (
+    0.15  # the growth in log power, from the flattest blocks to the flatter, that real noise shows too
+)
 _WHITE_RATIO = 1.45
 _BELL_CAPS = (0.7, 1.07)  # for the first plane, which has the most texture, and for the others
 _PEAK_SHARE = 0.5
@@ -25,7 +27,9 @@ def _flattest_means(power: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
     Each half of the frequencies is measured on the blocks that the other half finds flat.
     """
-    weights = _HALVES[:, None] / (expected + 1e-3 * expected.mean() + 1e-20) / (1 + FREQUENCY) ** _COARSE_EMPHASIS
+    weights = (
+        _HALVES[:, None] / (expected + 1e-3 * expected.mean() + 1e-20) / (1 + FREQUENCY) ** _COARSE_EMPHASIS
+    )
     roughness = np.einsum("pbf,hpf->hb", power, weights.astype(np.float32))
     first = max(int(_FLATTEST * power.shape[1]), min(_FEWEST_BLOCKS, power.shape[1] // 2), 1)
     second, means = max(int(_FLATTER * power.shape[1]), 2 * first), np.zeros((2, *expected.shape))
@@ -61,9 +65,7 @@ def measure(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A scene's power keeps rising towards zero frequency, where that of noise levels off like a bell.
         near, far = (row[ring].mean() + 1e-20 for ring in _RINGS)
         squares = [(FREQUENCY[ring] ** 2).mean() for ring in _RINGS]
-        bell = near * max(near / far, 1) ** (
-            (squares[0] - FREQUENCY**2) / (squares[1] - squares[0])
-        )
+        bell = near * max(near / far, 1) ** ((squares[0] - FREQUENCY**2) / (squares[1] - squares[0]))
         np.minimum(row, _BELL_CAPS[min(plane, 1)] * bell, out=row, where=FREQUENCY < 2.5)
         row[0] = max(row[1], row[SIDE])
     return variances, white

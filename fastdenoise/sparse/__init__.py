@@ -4,6 +4,7 @@ from .convex import basis_pursuit, irls, iterative_thresholding
 from .dictionaries import dct_dictionary, wavelet_dictionary
 from .greedy import matching_pursuit, omp
 from .learning import learn_dictionary
+from .robust import robust_pca
 
 __all__ = [
     "basis_pursuit",
@@ -13,5 +14,6 @@ __all__ = [
     "learn_dictionary",
     "matching_pursuit",
     "omp",
+    "robust_pca",
     "wavelet_dictionary",
 ]

@@ -2,9 +2,12 @@ from . import aggregate as aggregate
 from . import algebra as algebra
 from . import basis as basis
 from . import bm3d as bm3d
+from . import convolution as convolution
 from . import groups as groups
+from . import gsm as gsm
 from . import ksvd as ksvd
 from . import lowrank as lowrank
+from . import lssc as lssc
 from . import matching as matching
 from . import mixture as mixture
 from . import ncsr as ncsr
@@ -12,8 +15,10 @@ from . import patches as patches
 from . import policy as policy
 from . import pursuit as pursuit
 from . import regions as regions
+from . import regression as regression
 from . import ridge as ridge
+from . import sapca as sapca
 from . import simd as simd
+from . import stencils as stencils
 from . import transforms as transforms
 from . import windows as windows
-from . import convolution as convolution

@@ -42,3 +42,22 @@ def correlate(queue: Queue, planes: np.ndarray, grid: Grid, taps: np.ndarray, ou
                     for x in range(grid.patch):
                         sums = _add_taps(sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y))
                 _store_rows(out, (channel, at), grid.stride, sums)
+
+
+SPAN = 1 << 14
+
+
+@kernel
+def comb(queue: Queue, values: np.ndarray, taps: np.ndarray, spacing: int, out: np.ndarray, add: bool) -> None:
+    """Set or add ``sum(taps[k] * values[i + k * spacing])`` to a flat ``out[i]``, wherever all is in range.
+
+    A tile is ``SPAN`` elements. The spacing may be negative.
+    """
+    reach = (len(taps) - 1) * spacing
+    first, last = (max(-reach, 0) + LANES - 1) // LANES * LANES, len(values) - max(reach, 0) - LANES
+    for tile in claim(queue):
+        for at in range(max(tile * SPAN, first), min((tile + 1) * SPAN, last), LANES):
+            value = load(out, at) if add else splat(0.0)
+            for k in range(len(taps)):
+                value += load(values, at + k * spacing) * taps[k]
+            store(out, at, value)

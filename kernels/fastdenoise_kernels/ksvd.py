@@ -79,7 +79,7 @@ def _approximate(
             for at in range(0, pixels, LANES):
                 residual = load(rows, (row, at))
                 for i in range(count):
-                    residual -= load(dictionary.atoms, (work.chosen[i], at)) * work.values[i]
+                    residual -= load(dictionary.atoms, (work.chosen[i], at)) * work.values[0, i]
                 store(rows, (row, at), residual)
                 squares += residual * residual
             # If the atoms ran out first, what is left is more than noise, and only noise's share is removed.
@@ -94,7 +94,7 @@ def code_patches(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding
     """Add the sparse approximation of every reference patch of one plane to ``sums``."""
     cursor, work, pixels = (
         new_cursor(groups.grid),
-        new_work(coding.dictionary, coding.stop),
+        new_work(coding.dictionary, coding.stop, np.int64(1)),
         groups.grid.patch**2,
     )
     patches, previous = Slot(floats(pixels * LANES), 0, LANES), floats(pixels * LANES)

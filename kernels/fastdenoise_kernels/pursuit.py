@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .algebra.product import product
+from .algebra.product import add_multiple, product
 from .policy import Queue, allocator, claim, inline, kernel, routine
 from .simd import LANES, floats, key_max, load, peak_index, select, splat, store, tag, total
 
@@ -39,39 +39,40 @@ class Work(NamedTuple):
 
 
 @allocator
-def new_work(dictionary: Dictionary, stop: Stop) -> Work:
+def new_work(dictionary: Dictionary, stop: Stop, signals: int) -> Work:
+    """Scratch for coding this many signals together."""
     count = len(dictionary.gram)
-    return Work(floats(stop.atoms, count), floats(count), np.empty(stop.atoms, np.int64), floats(stop.atoms))
+    return Work(floats(stop.atoms, count), floats(count), np.empty(stop.atoms, np.int64), floats(signals, stop.atoms))
 
 
 @inline
-def _best_atom(correlations: np.ndarray, row: int, norms: np.ndarray) -> int:
+def _best_atom(correlations: np.ndarray, rows: range, norms: np.ndarray) -> int:
     index_mask, best = LANES - 1, splat(0.0)
     while index_mask < len(norms) - 1:
         index_mask = 2 * index_mask + 1
     for at in range(0, len(norms), LANES):
-        correlation, norm = load(correlations, (row, at)), load(norms, at)
-        best = key_max(
-            best, tag(select(norm > _LEAST_NORM, correlation * correlation / norm, 0.0), at, index_mask)
-        )
+        squares, norm = load(correlations, (rows.start, at)) * load(correlations, (rows.start, at)), load(norms, at)
+        for row in range(rows.start + 1, rows.stop):
+            squares += load(correlations, (row, at)) * load(correlations, (row, at))
+        best = key_max(best, tag(select(norm > _LEAST_NORM, squares / norm, 0.0), at, index_mask))
     return peak_index(best, index_mask)
 
 
 @routine
-def pursue(
-    correlations: np.ndarray, row: int, energy: float, gram: np.ndarray, stop: Stop, work: Work
-) -> int:
-    """Code one signal from its energy and its row of ``correlations``, which is spoiled. Returns how many
-    entries of ``work.chosen`` and ``work.values`` hold the code."""
+def pursue(correlations: np.ndarray, first: int, energy: float, gram: np.ndarray, stop: Stop, work: Work) -> int:
+    """Code ``len(work.values)`` signals with one set of atoms, from their total energy and their rows of
+    ``correlations``, which start at ``first`` and are spoiled. Returns how many atoms ``work`` then holds."""
     basis, norms, chosen, values = work
     for at in range(0, len(norms), LANES):
         store(norms, at, 1.0)
-    error, count = energy, 0
+    error, count, signals = energy, 0, len(values)
     while count < stop.atoms and error > stop.error:
-        atom = np.uintp(_best_atom(correlations, row, norms))
-        scale = np.float32(1) / np.sqrt(norms[atom])
-        value = correlations[row, atom] * scale
-        if not (norms[atom] > _LEAST_NORM and value * value > _LEAST_GAIN * energy):
+        atom = np.uintp(_best_atom(correlations, range(first, first + signals), norms))
+        scale, gain = np.float32(1) / np.sqrt(norms[atom]), np.float32(0)
+        for signal in range(signals):
+            values[signal, count] = correlations[np.uintp(first + signal), atom] * scale
+            gain += values[signal, count] ** 2
+        if not (norms[atom] > _LEAST_NORM and gain > _LEAST_GAIN * energy):
             break
         for at in range(0, len(norms), 2 * LANES):
             left, right = load(gram, (atom, at)), load(gram, (atom, at + LANES))
@@ -80,16 +81,18 @@ def pursue(
                 right -= load(basis, (earlier, at + LANES)) * basis[earlier, atom]
             for start, component in ((at, left * scale), (at + LANES, right * scale)):
                 store(basis, (count, start), component)
-                store(correlations, (row, start), load(correlations, (row, start)) - component * value)
                 store(norms, start, load(norms, start) - component * component)
-        chosen[count], values[count], norms[atom] = atom, value, 0
-        error -= value * value
+        for signal in range(signals):
+            add_multiple(correlations, first + signal, basis, count, -values[signal, count])
+        chosen[count], norms[atom] = atom, 0
+        error -= gain
         count += 1
-    for i in range(count - 1, -1, -1):
-        value = values[i]
-        for later in range(i + 1, count):
-            value -= basis[i, np.uintp(chosen[later])] * values[later]
-        values[i] = value / basis[i, np.uintp(chosen[i])]
+    for signal in range(signals):
+        for i in range(count - 1, -1, -1):
+            value = values[signal, i]
+            for later in range(i + 1, count):
+                value -= basis[i, np.uintp(chosen[later])] * values[signal, later]
+            values[signal, i] = value / basis[i, np.uintp(chosen[i])]
     return count
 
 
@@ -102,7 +105,7 @@ class Codes(NamedTuple):
 @kernel
 def code_signals(queue: Queue, signals: np.ndarray, dictionary: Dictionary, stop: Stop, codes: Codes) -> None:
     """Code each row of ``signals``."""
-    work, dimension = new_work(dictionary, stop), signals.shape[1]
+    work, dimension = new_work(dictionary, stop, np.int64(1)), signals.shape[1]
     batch, correlations = floats(BATCH, dictionary.atoms.shape[1]), floats(BATCH, len(dictionary.gram))
     energies, owners = floats(BATCH), np.empty(BATCH, np.int64)
     for tile in claim(queue):
@@ -127,7 +130,7 @@ def code_signals(queue: Queue, signals: np.ndarray, dictionary: Dictionary, stop
                     for i in range(count):
                         codes.atoms[tile, used + i], codes.values[tile, used + i] = (
                             work.chosen[i],
-                            work.values[i],
+                            work.values[0, i],
                         )
                     used += count
                 waiting = 0

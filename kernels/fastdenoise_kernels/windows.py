@@ -129,3 +129,23 @@ def non_local_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window,
                     at = (channel, corner + y * stride + x)
                     weighted = load(sums, (channel, y, x)) + load(window.planes, at) * own
                     store(out, at, weighted / (load(sums, (channels, y, x)) + own))
+
+
+@kernel
+def neighbourhood_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window, out: np.ndarray) -> None:
+    """The same for patches of one pixel, where sharing weights would cost more than it saves."""
+    planes, slope = window.planes, splat(-window.falloff)
+    for tile in claim(queue):
+        for y in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 2]):
+            start = grid.origin + y * grid.stride + tiles[tile, 1]
+            for at in range(start, start + tiles[tile, 3], LANES):
+                for channel in range(len(planes)):
+                    own, change, weights = load(planes, (channel, at)), splat(0.0), splat(window.own_weight)
+                    for offset in range(len(window.offsets)):
+                        shift = window.offsets[offset, 0] * grid.stride + window.offsets[offset, 1]
+                        for signed in (shift, -shift):
+                            difference = load(planes, (channel, at + signed)) - own
+                            distance = difference * difference if len(planes) == 1 else _squared_difference(window, at, signed)
+                            weight = exp2(distance * slope - window.remoteness[offset])
+                            change, weights = change + weight * difference, weights + weight
+                    store(out, (channel, at), own + change / weights)

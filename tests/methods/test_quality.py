@@ -1,4 +1,4 @@
-"""Each method's published distance from BM3D, which is itself held to the authors' package."""
+"""Each method's distance from BM3D, which is itself held to the authors' package."""
 
 import functools
 
@@ -22,6 +22,22 @@ MARGINS = {
     "wnnm": 0.1,
     "group_sparse_variational": 0.1,
     "epll": -0.3,
+    "lssc": -0.3,
+    "bm3d_sapca": 0.05,
+    "robust_pca": -0.8,
+    "bls_gsm": -1.2,
+    "ica": -1.4,
+    "kernel_regression": -1.4,
+    "wavelet": -1.6,
+    "total_variation": -2.0,
+    "perona_malik": -2.2,
+    "kalman": -2.0,
+    "bilateral": -2.7,
+    "yaroslavsky": -3.0,
+    "wiener": -3.6,
+    "curvature_motion": -3.8,
+    "gaussian": -4.2,
+    "lowpass": -4.4,
 }
 
 

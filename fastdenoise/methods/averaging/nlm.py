@@ -1,6 +1,5 @@
 """Non-local means."""
 
-from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -8,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from ... import options
 from ...contract import Shared, public, run
-from ...engines.windows import Weights
+from ...engines.windows import Weights, plan_means
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...plan import Scene
 
 _PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
 _RADII = {16.0: 4, 35.0: 5, 100.0: 7}
@@ -18,8 +17,6 @@ _BANDWIDTHS = {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22}  # for t
 _SPREADS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
 _OWN_WEIGHTS = {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12}
 _WIDEST_TUNED = 7
-_FAINT_LEVEL = 2.0
-_MOST_FAINT_GUIDES = 4
 _NOISE_DISTANCE = 2.0  # between two noisy copies of one patch
 
 
@@ -56,8 +53,7 @@ def nlm(
     """
     chosen = options.given(patch_size=patch_size, search_radius=search_radius)
 
-    def weights(scene: Scene, guides: int, level: float) -> Weights:
-        scene = replace(scene, level=level)
+    def weights(scene: Scene, guides: int) -> Weights:
         usual, radius = scene.pick(_PATCH_SIZES), chosen.get("search_radius", scene.pick(_RADII))
         side = chosen.get("patch_size", usual)
         return Weights(
@@ -70,16 +66,4 @@ def nlm(
             own_weight=scene.blend(_OWN_WEIGHTS),
         )
 
-    def plan(scene: Scene) -> Plan:
-        # Planes with little detail, such as a photograph's colour, can be averaged across the others' edges.
-        strong, faint = scene.detailed_channels, scene.channels - scene.detailed_channels
-        first = weights(scene, strong, scene.level / (scene.channels / strong) ** 0.5)
-        if not faint:
-            return Plan(first.average, first.reach)
-        rest = weights(scene, min(faint, _MOST_FAINT_GUIDES), scene.level * _FAINT_LEVEL)
-        return Plan(
-            lambda planes: np.concatenate([first.average(planes[:strong]), rest.average(planes[strong:])]),
-            max(first.reach, rest.reach),
-        )
-
-    return run(plan, image, sigma, shared)
+    return run(lambda scene: plan_means(scene, weights), image, sigma, shared)

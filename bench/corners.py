@@ -1,0 +1,56 @@
+"""Each method's time per value on awkward inputs, against plain grey: ``python -m bench.corners [NAME ...]``."""
+
+import sys
+import tracemalloc
+
+import dask.array
+import numpy as np
+import skimage.data
+
+from . import data
+from .cases import OURS
+from .scaling import median_seconds
+
+
+def cases():
+    """Images that no default was tuned on, with their arguments."""
+    clean = skimage.data.immunohistochemistry()[:384, :384].astype(np.float32)
+    grey = data.add_noise(clean.mean(2), 25)
+    holed = np.where(np.random.default_rng(0).random(grey.shape) < 0.05, np.nan, grey)
+    seven = clean[:192, :192] @ np.random.default_rng(0).dirichlet([1] * 3, 7).T
+    yield "grey", grey, {"sigma": 25}
+    yield "colour", data.add_noise(clean[:256], 25), {"sigma": 25}
+    yield "7 channels", data.add_noise(seven, 25), {"sigma": 25, "channel_axis": -1}
+    yield "stack", grey.reshape(2, 192, 384), {"sigma": 25}
+    yield "uint16", (grey.clip(0, 255) * 257).astype(np.uint16), {"sigma": 25 * 257}
+    yield "float64", grey.astype(float), {"sigma": 25}
+    yield "no sigma", grey, {}
+    yield "5% NaN", holed, {"sigma": 25}
+    yield "sigma 5", data.add_noise(clean.mean(2), 5), {"sigma": 5}
+    yield "sigma 100", data.add_noise(clean.mean(2), 100), {"sigma": 100}
+    yield "64²", grey[:64, :64], {"sigma": 25}
+    yield "odd", grey[:331, :307], {"sigma": 25}
+    yield "Dask", dask.array.from_array(grey, 200), {"sigma": 25}
+
+
+def rows(names):
+    inputs = list(cases())
+    yield "| Method | ns per pixel | Float32 copies | " + " | ".join(label for label, *_ in inputs[1:]) + " |"
+    yield "|---" * (len(inputs) + 2) + "|"
+    for name in names:
+
+        def call(image, options, method=OURS[name]):
+            return np.asarray(method(image, **options))
+
+        rounds = 5 if min(median_seconds(call, *inputs[0][1:], rounds=1) for _ in range(2)) < 0.03 else 1
+        rates = [median_seconds(call, image, options, rounds=rounds) / image.size for _, image, options in inputs]
+        tracemalloc.start()
+        call(*inputs[0][1:])
+        copies = tracemalloc.get_traced_memory()[1] / inputs[0][1].nbytes
+        tracemalloc.stop()
+        yield f"| {name} | {rates[0] * 1e9:.0f} | {copies:.0f} | " + " | ".join(f"{rate / rates[0]:.1f}" for rate in rates[1:]) + " |"
+
+
+if __name__ == "__main__":
+    for row in rows(sys.argv[1:] or [name for name in OURS if not name.startswith("sos")]):
+        print(row, flush=True)

@@ -1,0 +1,98 @@
+"""A denoiser as the graph Laplacian of a regulariser."""
+
+import functools
+from typing import Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import options, progress
+from ..contract import Shared, public
+from ..methods import nlm
+from ..noise import Sigma
+from .sure import Probe
+from .task import Denoiser, Task, boost
+
+_RHOS = {"plain": (2.0, 5.0, 12.0), "weighted": (0.5, 1.0, 2.0)}
+_TOLERANCE = 0.002
+_MOST_ITERATIONS, _TRIAL_ITERATIONS = 60, 8
+_STALLED = 0.98
+
+
+def _solve(
+    task: Task, weighted: bool, rho: float, iterations: int, tolerance: float, noisy: np.ndarray
+) -> np.ndarray:
+    """Richardson's iteration on ``(I + rho L) x = y`` or ``(W + rho L) x = W y``."""
+    estimate = plain = task.denoise(noisy)
+    change = np.inf
+    for _ in progress.steps(range(iterations)):
+        filtered = task.denoise(estimate)
+        misfit = plain - filtered if weighted else noisy - estimate
+        update = (misfit - rho * (estimate - filtered)) * (1 / max(1, rho) if weighted else 1 / (1 + rho))
+        estimate = estimate + update
+        previous, change = change, task.mean_square(update) ** 0.5
+        if tolerance and (change < tolerance or change > _STALLED * previous):
+            break
+    return estimate
+
+
+@public
+def laplacian_regularize(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    denoiser: Denoiser = nlm,
+    data_term: Literal["weighted", "plain"] = "weighted",
+    rho: float | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Regularise with the graph Laplacian ``L = I - W`` of a denoiser ``W``.
+
+    Minimises ``|x - y|**2 + rho x' L x``, or with the weighted data term ``(x - y)' W (x - y) + rho x' L x``. For
+    a linear filter the results are ``inv(I + rho L) y`` and ``inv(W + rho L) W y``.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``.
+    data_term : {"weighted", "plain"}
+    rho : float, optional
+        Above 0 and up to 100. By default `mc_sure` chooses.
+    iterations : int, optional
+        By default it runs until the result stops changing.
+
+    References
+    ----------
+    Romano and Elad, "Boosting of image denoising algorithms", SIAM Journal on Imaging Sciences 8(2), 2015.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.laplacian_regularize(noisy, 25)) > 27
+    True
+    """
+    weighted = options.choice("data_term", data_term, _RHOS) == "weighted"
+    fixed = None if rho is None else options.real("rho", rho, 0, 100, above=True)
+    count = options.given(iterations=iterations).get("iterations")
+
+    def best_rho(crop: Task) -> float:
+        probe = Probe(crop)
+        with progress.paused():
+            return min(
+                _RHOS[data_term],
+                key=lambda value: probe.risk_of(
+                    functools.partial(_solve, crop, weighted, value, _TRIAL_ITERATIONS, 0)
+                ),
+            )
+
+    def algorithm(task: Task) -> np.ndarray:
+        return _solve(
+            task,
+            weighted,
+            fixed or best_rho(task.crop()),
+            count or _MOST_ITERATIONS,
+            0 if count else _TOLERANCE,
+            task.noisy,
+        )
+
+    return boost(algorithm, image, sigma, denoiser, shared)

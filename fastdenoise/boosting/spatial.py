@@ -1,0 +1,123 @@
+"""Spatially adaptive iterative filtering (SAIF)."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import progress
+from ..arrays.layout import to_frames
+from ..contract import Shared, public
+from ..engines.algebra import eigh
+from ..methods import nlm
+from ..noise import Sigma
+from .sure import Probe
+from .task import Denoiser, Task, boost
+
+_CONTRAST, _SPREAD = 1.0, 3.0  # of the affinities, in sigmas and in pixels
+_SIDE, _STEP = 8, 4
+_SINKHORN_STEPS = 6
+_DIFFUSIONS, _TWICINGS = (0.25, 0.5, 1, 2, 4, 8, 24), (2, 3, 6, 16)
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_PATCHES_PER_BATCH = 512
+_POSITIONS = np.indices((_SIDE, _SIDE)).reshape(2, -1).T
+_APART = ((_POSITIONS[:, None] - _POSITIONS) ** 2).sum(2).astype(np.float32)
+
+
+def filter_patches(noisy: np.ndarray, pilot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates of ``(patches, pixels)`` with unit noise, and the risk of each."""
+    affinity = np.exp(
+        np.maximum(
+            -((pilot[:, :, None] - pilot[:, None]) ** 2) / _CONTRAST ** 2 - _APART / (2 * _SPREAD ** 2), -30
+        )
+    )
+    scale = np.ones_like(pilot)
+    for _ in range(_SINKHORN_STEPS):
+        scale = np.sqrt(scale / np.einsum("pij,pj->pi", affinity, scale))
+    values, axes = eigh(affinity * scale[:, :, None] * scale[:, None])
+    values, level = values.clip(1e-6, 1), pilot.mean(1, keepdims=True)
+    signal, observed = (np.einsum("pij,pj->pi", axes, patches - level) for patches in (pilot, noisy))
+    gains = np.stack(
+        [np.exp(np.maximum(power * np.log(values), -30)) for power in _DIFFUSIONS]
+        + [1 - (1 - values) ** power for power in _TWICINGS]
+    )
+    gains = np.concatenate([gains, np.ones_like(gains[:1])])  # the limit of twicing
+    risks = ((1 - gains) ** 2 * signal**2 + gains**2).sum(2)
+    best = gains[risks.argmin(0), np.arange(len(pilot))]
+    return level + np.einsum("pij,pi->pj", axes, best * observed), risks.min(0)
+
+
+def _refine_plane(noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
+    growth = [(_STEP, _STEP + -side % _STEP) for side in noisy.shape]
+    padded = [np.pad(plane, growth, "symmetric") for plane in (noisy, pilot)]
+    windows = [
+        np.lib.stride_tricks.sliding_window_view(plane, (_SIDE, _SIDE))[::_STEP, ::_STEP] for plane in padded
+    ]
+    sums, (rows, columns) = np.zeros((2, *padded[0].shape), np.float32), windows[0].shape[:2]
+    for first in progress.steps(range(0, rows * columns, _PATCHES_PER_BATCH)):
+        y, x = np.divmod(np.arange(first, min(first + _PATCHES_PER_BATCH, rows * columns)), columns)
+        estimates, risks = filter_patches(
+            windows[0][y, x].reshape(len(y), -1), windows[1][y, x].reshape(len(y), -1)
+        )
+        for (down, across), values in zip(_POSITIONS, estimates.T, strict=True):
+            sums[:, y * _STEP + down, x * _STEP + across] += values / risks, 1 / risks
+    return (sums[0] / sums[1])[_STEP:, _STEP:][: len(noisy), : noisy.shape[1]]
+
+
+def _estimates(task: Task, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The denoiser's result, and the change that SAIF proposes to it."""
+    with progress.paused():
+        pilot = task.denoise(noisy)
+    change = np.zeros_like(pilot)
+    frames, pilots, changes, live = (
+        to_frames(array, task.axis) for array in (noisy, pilot, change, task.live)
+    )
+    sigmas = np.broadcast_to(task.sigma.ravel(), frames.shape[-3])
+    for index in progress.steps([index for index in np.ndindex(frames.shape[:-2]) if live[index].any()]):
+        centre, sigma = np.median(pilots[index]), sigmas[index[-1]]
+        planes = [
+            ((array[index] - centre) / sigma).clip(-1e6, 1e6).astype(np.float32) for array in (frames, pilots)
+        ]
+        changes[index] = (_refine_plane(*planes) - planes[1]) * sigma
+    return pilot, change
+
+
+def _algorithm(task: Task) -> np.ndarray:
+    probe = Probe(crop := task.crop())
+    with progress.paused():
+        trials = [_estimates(crop, image) for image in (crop.noisy, probe.nudged)]
+    share = min(_SHARES, key=lambda value: probe.risk(*(pilot + value * change for pilot, change in trials)))
+    if share == 0:
+        return task.denoise(task.noisy)
+    pilot, change = trials[0] if crop is task else _estimates(task, task.noisy)
+    return pilot + share * change
+
+
+@public
+def saif(
+    image: ArrayLike, sigma: Sigma = None, *, denoiser: Denoiser = nlm, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Boost a denoiser by spatially adaptive iterative filtering (SAIF).
+
+    From the denoiser's result, each patch gets a symmetric filter ``W``. Of the diffusions ``W**t`` and twicings
+    ``I - (I - W)**t``, the one with the least estimated error is applied to the noisy patch.
+
+    This is a reconstruction for black boxes: ``W`` has bilateral weights whatever the denoiser, and `mc_sure`
+    chooses how much of the change to keep.
+
+    Parameters
+    ----------
+    denoiser : callable
+        Any ``f(image, sigma)``. Simple filters gain most.
+
+    References
+    ----------
+    Talebi, Zhu and Milanfar, "How to SAIF-ly boost denoising performance", IEEE Transactions on Image Processing
+    22(4), 2013.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.saif(noisy, 25, denoiser=fd.bilateral)) > fd.psnr(clean, fd.bilateral(noisy, 25))
+    True
+    """
+    return boost(_algorithm, image, sigma, denoiser, shared)

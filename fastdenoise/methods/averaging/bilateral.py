@@ -1,0 +1,57 @@
+"""The bilateral filter."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.windows import Weights, plan_means
+from ...noise import Sigma
+from ...plan import Scene
+
+_WIDTHS = {2.0: 0.7, 10.0: 1.2, 25.0: 1.7, 50.0: 2.1, 100.0: 2.8}
+_BANDWIDTHS = {2.0: 7.0, 10.0: 11.0, 25.0: 17.0, 50.0: 28.0}
+_WIDTHS_PER_RADIUS = 1.8
+
+
+@public
+def bilateral(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    width: float | None = None,
+    search_radius: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by the bilateral filter.
+
+    Each pixel becomes a mean of its neighbours, with weights ``exp(-(y_i - y_j)**2 / (h sigma)**2 - r**2 / (2
+    width**2))``. ``h`` follows from the noise level.
+
+    Parameters
+    ----------
+    width : float, optional
+        In pixels, from 0.3 to 8. The default grows with the noise.
+    search_radius : int, optional
+        From 1 to 32. The default is about twice the width.
+
+    References
+    ----------
+    Tomasi and Manduchi, "Bilateral filtering for gray and color images", ICCV 1998.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.bilateral(noisy, 25)) > 26
+    True
+    """
+    chosen = options.given(search_radius=search_radius)
+    fixed = None if width is None else options.real("width", width, 0.3, 8)
+
+    def weights(scene: Scene, guides: int) -> Weights:
+        spread = fixed or scene.blend(_WIDTHS)
+        radius = chosen.get("search_radius", round(_WIDTHS_PER_RADIUS * spread))
+        return Weights(1, radius, guides, scene.blend(_BANDWIDTHS), spread=spread)
+
+    return run(lambda scene: plan_means(scene, weights), image, sigma, shared)

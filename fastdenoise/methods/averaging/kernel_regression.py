@@ -1,0 +1,110 @@
+"""Steering kernel regression."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines.canvas import Canvas
+from ...engines.convolution import bell, correlate
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_BANDWIDTH, _RADIUS, _ITERATIONS = 0.6, 5, 5
+_FIRST_BLUR, _TENSOR_BLUR = 0.3, 1.7
+_ROUNDNESS, _FLATNESS = 0.026, 0.003  # they bound a kernel's elongation and its size
+
+
+def _shapes(slopes: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Each pixel's kernel, from ``(2, guides, rows, columns)`` slopes: long along edges, and small in texture."""
+    down, across = slopes
+    products = np.stack(
+        [np.einsum("cyx,cyx->yx", *pair) for pair in ((down, down), (down, across), (across, across))]
+    )
+    yy, yx, xx = correlate(products, bell(_TENSOR_BLUR)) / len(down)
+    mean, gap = (yy + xx) / 2, np.sqrt(((yy - xx) / 2) ** 2 + yx**2) + 1e-12
+    strong, weak = np.sqrt(mean + gap), np.sqrt(np.maximum(mean - gap, 0))
+    elongation = (strong + _ROUNDNESS) / (weak + _ROUNDNESS)
+    scale = np.sqrt(strong * weak + _FLATNESS)
+    even, odd = (elongation + 1 / elongation) / 2, (elongation - 1 / elongation) / (2 * gap)
+    factor = scale / (4 * math.log(2) * bandwidth**2)
+    tilt = odd * (yy - xx) / 2
+    return np.stack(
+        [np.log2(scale) / 2, factor * (even + tilt), 2 * factor * odd * yx, factor * (even - tilt)]
+    )
+
+
+def regress(planes: np.ndarray, shapes: np.ndarray, radius: int) -> np.ndarray:
+    """``(3, channels, rows, columns)``: the fitted values, and their slopes down and across."""
+    canvas = Canvas.around(planes, radius)
+    y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1)
+    y, x = (values[y * y + x * x <= radius * (radius + 1)] for values in (y, x))
+    terms = np.stack([np.ones_like(y), y, x, y * y, y * x, x * x], axis=1).astype(np.float32)
+    steering = kernels.regression.Steering(
+        canvas.pad(planes), canvas.pad(shapes), (y * canvas.stride + x).astype(np.int64), terms
+    )
+    out = canvas.zeros(3 * len(planes))
+    kernels.regression.fit(
+        math.ceil(canvas.height / kernels.regression.ROWS),
+        steering,
+        canvas.pixels(),
+        canvas.height,
+        out.reshape(3, len(planes), -1),
+    )
+    return canvas.crop(out).reshape(3, *planes.shape)
+
+
+@public
+def kernel_regression(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    search_radius: int | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by iterated steering kernel regression.
+
+    Fits a quadratic around each pixel by weighted least squares. The weights are Gaussians shaped by the local
+    gradients: long along an edge, and small in texture. Each iteration fits the last result, with the gradients
+    of the last fit. The parameters are our own.
+
+    Parameters
+    ----------
+    search_radius : int, optional
+        Of the disc that is fitted, from 1 to 32. The default is 5.
+    iterations : int, optional
+        The default is 5.
+
+    References
+    ----------
+    Takeda, Farsiu and Milanfar, "Kernel regression for image processing and reconstruction", IEEE Transactions
+    on Image Processing 16(2), 2007.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.kernel_regression(noisy, 25)) > 27
+    True
+    """
+    chosen = options.given(search_radius=search_radius, iterations=iterations)
+    radius, count = chosen.get("search_radius", _RADIUS), chosen.get("iterations", _ITERATIONS)
+
+    def plan(scene: Scene) -> Plan:
+        def smooth(planes: np.ndarray) -> np.ndarray:
+            slopes = np.stack(np.gradient(correlate(planes, bell(_FIRST_BLUR)), axis=(1, 2)))
+            for _ in progress.steps(range(count)):
+                fitted = regress(planes, _shapes(slopes, _BANDWIDTH), radius)
+                planes, slopes = fitted[0], fitted[1:]
+            return planes
+
+        return Plan(
+            lambda planes: np.concatenate([smooth(plane[None]) for plane in progress.steps([*planes])]),
+            3 * radius + 16,
+        )
+
+    return run(plan, image, sigma, shared)

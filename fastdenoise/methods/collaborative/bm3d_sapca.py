@@ -1,0 +1,107 @@
+"""BM3D with shape-adaptive principal component analysis."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines import groups
+from ...engines.basis import joint_planes
+from ...engines.groups import Search
+from ...noise import Sigma
+from ...plan import Plan, Scene
+from .bm3d import plan_bm3d
+
+_PATCH, _JOINT_PATCH, _STEP, _RADIUS, _GROUP = 7, 5, 2, 24, 32
+_FLOORS = (0.45, 0.005)  # per patch: the pilot's least energy along an axis that is kept
+_THRESHOLD, _WIENER_NOISE = 13.5, 0.8  # squared
+_TOLERANCE, _CORE = 2.7, 8.0
+_FEEDBACK = 0.2  # lets the axes see detail that BM3D lost
+_GROUP_SIZES = (8, 16, 32, 64, 128)
+_PILOT_WEIGHT = 1e-3  # where no shape reaches, the pilot stands
+
+
+def adapt_and_filter(
+    planes: np.ndarray, pilot: np.ndarray, search: Search, floor: float, level: float, wiener: bool
+) -> np.ndarray:
+    canvas = groups.canvas_for(planes, search)
+    step = kernels.sapca.Adaptation(
+        canvas.pad(planes), canvas.pad(pilot), floor * search.group_size, level, wiener, _TOLERANCE, _CORE
+    )
+    sums = kernels.groups.Sums(canvas.zeros(len(planes) + 1), canvas.zeros(1))
+    groups.filter_groups(canvas, step.pilot[0], search, kernels.sapca.filter_groups, step, sums)
+    weighted = canvas.crop(sums.values)
+    return (weighted[:-1] + _PILOT_WEIGHT * pilot) / (weighted[-1] + _PILOT_WEIGHT)
+
+
+@public
+def bm3d_sapca(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    patch_size: int | None = None,
+    search_radius: int | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by BM3D with shape-adaptive principal component analysis (BM3D-SAPCA).
+
+    Three passes: BM3D, then thresholding, then Wiener filtering. In the last two, a group is cut to the shape
+    that is like its centre, transformed by the principal axes of the last estimate and by Haar wavelets across
+    the group, and shrunk. Channels are filtered jointly, three at a time.
+
+    This is a reconstruction. The first pass has no shapes, and a shape is chosen pixel by pixel from the
+    group's mean, not as a polygon.
+
+    Parameters
+    ----------
+    patch_size : int, optional
+        The side of a patch, from 3 to 16.
+    search_radius : int, optional
+        How far to look for similar patches, from 1 to 32.
+    group_size : int, optional
+        Patches in a group: 8, 16, 32, 64 or 128.
+    step : int, optional
+        The distance between reference patches, up to ``patch_size``.
+
+    References
+    ----------
+    Dabov, Foi, Katkovnik and Egiazarian, "BM3D image denoising with shape-adaptive principal component
+    analysis", SPARS 2009.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.bm3d_sapca(noisy, 25)) > 28
+    True
+    """
+    chosen = options.given(
+        patch_size=patch_size, search_radius=search_radius, group_size=group_size, step=step
+    )
+
+    def plan(scene: Scene) -> Plan:
+        side, first = _PATCH if scene.channels == 1 else _JOINT_PATCH, plan_bm3d(scene)
+        searches = [Search(side, _STEP, _RADIUS, _GROUP, shift).overridden(chosen) for shift in (0, 1)]
+        options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
+
+        def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
+            second = adapt_and_filter(
+                planes, pilot + _FEEDBACK * (planes - pilot), searches[0], _FLOORS[0], _THRESHOLD, False
+            )
+            return adapt_and_filter(planes, second, searches[1], _FLOORS[1], _WIENER_NOISE, True)
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            with progress.paused():
+                pilot = first.apply(planes)
+                return np.concatenate(
+                    [refine(planes[part], pilot[part]) for part in joint_planes(len(planes))]
+                )
+
+        return Plan(apply, first.halo + searches[0].reach, math.lcm(first.alignment, searches[0].step))
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,1 @@
+"""Local filters that are linear, or linear given local statistics."""

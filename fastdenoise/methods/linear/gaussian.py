@@ -1,0 +1,46 @@
+"""Gaussian smoothing."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.convolution import bell, correlate
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_WIDTHS = {0.0: 0.0, 1.0: 0.27, 5.0: 0.42, 10.0: 0.6, 25.0: 1.0, 50.0: 1.5, 120.0: 2.6}
+
+
+@public
+def gaussian(
+    image: ArrayLike, sigma: Sigma = None, *, width: float | None = None, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Denoise by Gaussian smoothing.
+
+    Convolves with ``exp(-r**2 / (2 width**2))``. It is the baseline that blurs edges along with the noise.
+
+    Parameters
+    ----------
+    width : float, optional
+        In pixels, above 0 and up to 8. The default grows with the noise, and is wider for colour than for
+        brightness.
+
+    References
+    ----------
+    Solangi et al., "Image denoising methods: literature review".
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.gaussian(noisy, 25)) > 25
+    True
+    """
+    chosen = None if width is None else options.real("width", width, 0, 8, above=True)
+
+    def plan(scene: Scene) -> Plan:
+        taps = bell(chosen or scene.blend_each(_WIDTHS))
+        return Plan(lambda planes: correlate(planes, taps), taps.shape[-1] // 2)
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,72 @@
+"""Kalman smoothing along rows and columns."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options
+from ...contract import Shared, public, run
+from ...engines.canvas import padded_copy
+from ...engines.convolution import bell, correlate
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_LEAST_DRIFT = 0.5  # over the noise level
+_EDGE_GAIN, _EDGE_GROWTH = 1.5, 0.8
+_NOISE_LEFT = 0.5  # after the first direction
+_HALO = 40
+
+
+def smooth_columns(plane: np.ndarray, drifts: np.ndarray, noise: float) -> np.ndarray:
+    """The posterior mean of random walks down the columns, whose step into a pixel has variance ``drifts``."""
+    values, steps = (padded_copy(array, 1, kernels.simd.LANES) for array in (plane, drifts))
+    kernels.stencils.smooth_columns(values.shape[1] // kernels.simd.LANES, values, steps, float(noise))
+    return values[:, : plane.shape[1]]
+
+
+@public
+def kalman(
+    image: ArrayLike, sigma: Sigma = None, *, drift: float | None = None, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Denoise by Kalman smoothing along columns and then rows.
+
+    Each line is a random walk seen through the noise, and becomes its posterior mean, by a forward Kalman
+    filter and a backward pass. The variance of each step is read from a blurred copy, so that edges stay. This
+    is a reconstruction: the source only names the filter.
+
+    Parameters
+    ----------
+    drift : float, optional
+        A fixed variance for every step instead, as a multiple of ``sigma**2`` from 0.001 to 1000.
+
+    References
+    ----------
+    Kalman, "A new approach to linear filtering and prediction problems", Journal of Basic Engineering 82(1),
+    1960.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.kalman(noisy, 25)) > 26
+    True
+    """
+    fixed = None if drift is None else options.real("drift", drift, 1e-3, 1e3)
+
+    def denoise_plane(plane: np.ndarray, level: float) -> np.ndarray:
+        guide = correlate(plane[None], bell(min(level / 25, 2) ** 0.35))[0]
+        for noise in (1.0, _NOISE_LEFT):
+            steps = abs(np.diff(guide, axis=0, prepend=guide[:1]))
+            drifts = (
+                np.full_like(plane, fixed)
+                if fixed
+                else _LEAST_DRIFT / level + (_EDGE_GAIN * steps) ** 2 * (1 + _EDGE_GROWTH * steps)
+            )
+            plane, guide = smooth_columns(plane, drifts, noise).T, guide.T
+        return plane
+
+    def plan(scene: Scene) -> Plan:
+        return Plan(lambda planes: np.stack([*map(denoise_plane, planes, scene.levels.tolist())]), _HALO)
+
+    return run(plan, image, sigma, shared)

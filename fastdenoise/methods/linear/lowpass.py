@@ -1,0 +1,56 @@
+"""A low-pass filter in the Fourier domain."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ... import options
+from ...contract import Shared, public, run
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_CUTOFFS = {0.0: 1e3, 0.1: 4.0, 1.0: 1.3, 5.0: 0.5, 10.0: 0.32, 25.0: 0.18, 50.0: 0.115, 120.0: 0.065}
+
+
+@public
+def lowpass(
+    image: ArrayLike, sigma: Sigma = None, *, cutoff: float | None = None, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Denoise by a low-pass filter in the Fourier domain.
+
+    Scales frequency ``f`` by the Butterworth response ``1 / (1 + (f / cutoff)**4)``, with mirrored borders.
+
+    Parameters
+    ----------
+    cutoff : float, optional
+        In cycles per pixel, from 0.01 to 1. The default falls with the noise, and is lower for colour than for
+        brightness.
+
+    References
+    ----------
+    Solangi et al., "Image denoising methods: literature review".
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.lowpass(noisy, 25)) > 25
+    True
+    """
+    chosen = None if cutoff is None else options.real("cutoff", cutoff, 0.01, 1)
+
+    def plan(scene: Scene) -> Plan:
+        cutoffs = np.broadcast_to(chosen or scene.blend_each(_CUTOFFS), scene.channels).astype(np.float32)
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            down, across = (
+                (np.arange(side, dtype=np.float32) / (2 * side)) ** 2 for side in planes.shape[1:]
+            )
+            spectrum = scipy.fft.dctn(planes, axes=(1, 2))
+            spectrum /= 1 + ((down[:, None] + across) / cutoffs[:, None, None] ** 2) ** 2
+            return scipy.fft.idctn(spectrum, axes=(1, 2), overwrite_x=True)
+
+        return Plan(apply, 8 + math.ceil(2 / cutoffs.min()))
+
+    return run(plan, image, sigma, shared)

@@ -1,0 +1,72 @@
+"""Low rank plus sparse, for noise with impulses in it."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines.lowrank import plan_passes
+from ...noise import Sigma
+from ...plan import Plan, Scene
+from .wnnm import Effort, schedule
+
+_FIRST_LIMITS, _LATER_LIMITS = (3.0, 1.0), (2.7, 0.5)
+_ROUNDS = 4
+_EFFORT = Effort(4, 20, 4, lighter=True)
+
+
+def _impulses(residual: np.ndarray, least: float, texture: float) -> np.ndarray:
+    """Where a pixel is further from the estimate than the noise and the misfit around it explain."""
+    size = np.sqrt(np.einsum("cyx,cyx->yx", residual, residual))
+    typical = scipy.ndimage.median_filter(size, 3)
+    return size > least + math.sqrt(len(residual)) - 1 + texture * np.maximum(
+        typical - math.sqrt(len(residual)), 0
+    )
+
+
+@public
+def robust_pca(
+    image: ArrayLike, sigma: Sigma = None, *, iterations: int | None = None, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Denoise by robust PCA, when impulses such as hot and dead pixels lie on top of the noise.
+
+    Splits the image as ``y = x + s + noise``, where groups of similar patches of ``x`` have low rank and ``s``
+    is sparse. It alternates singular value shrinkage, as in `wnnm`, with hard thresholding of ``s``, which all
+    groups share. ``sigma`` is that of the Gaussian part. True details of a pixel or two can be taken for
+    impulses, and pixels over a thousand sigmas outside the image's range are kept, as everywhere. This is a
+    reconstruction; `fastdenoise.sparse.robust_pca` is the convex solver for one matrix.
+
+    Parameters
+    ----------
+    iterations : int, optional
+        Rounds of the two steps. The default is 4.
+
+    References
+    ----------
+    Candès, Li, Ma and Wright, "Robust principal component analysis?", Journal of the ACM 58(3), 2011. Ji, Liu,
+    Shen and Xu, "Robust video denoising using low rank matrix completion", CVPR 2010.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.robust_pca(noisy, 25)) > 26
+    True
+    """
+    rounds = options.given(iterations=iterations).get("iterations", _ROUNDS)
+
+    def plan(scene: Scene) -> Plan:
+        low_rank = plan_passes(schedule(scene, _EFFORT, {}))
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            estimate = scipy.ndimage.median_filter(planes, (1, 3, 3))
+            for turn in progress.steps(range(rounds)):
+                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if turn else _FIRST_LIMITS))
+                estimate = low_rank.apply(np.where(sparse, estimate, planes))
+            return estimate
+
+        return Plan(apply, low_rank.halo + 8, low_rank.alignment)
+
+    return run(plan, image, sigma, shared)

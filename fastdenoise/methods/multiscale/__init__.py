@@ -1,0 +1,1 @@
+"""Methods that shrink the bands of a fixed multiscale transform."""

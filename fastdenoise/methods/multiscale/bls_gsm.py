@@ -1,0 +1,178 @@
+"""Bayes least squares with Gaussian scale mixtures."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Unpack
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...arrays.sampling import mosaic, scatter
+from ...contract import Shared, public, run
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_OCTAVES = 4
+_NEIGHBOURHOOD = 2  # squared radius
+_MARGIN = 24
+_SAMPLE_PIXELS, _SAMPLE_POINTS = 1 << 18, 1 << 14
+_SCALES = np.exp(np.arange(-12.5, 6, 1.5))
+_NOISE_SIDE = 128
+
+
+def _bands(shape: tuple[int, ...], orientations: int) -> Iterator[tuple[int, np.ndarray]]:
+    """The spacing and response of each band of a steerable tight frame, coarse to fine within each direction.
+
+    Each direction starts with the parent of its coarsest band, marked by a spacing of 0.
+    """
+    down, across = (
+        np.fft.fftfreq(shape[0]).astype(np.float32)[:, None],
+        np.fft.rfftfreq(shape[1]).astype(np.float32),
+    )
+    octave, angle = -np.log2(2 * np.hypot(down, across) + 1e-9), np.arctan2(down, across)
+    rings = [np.cos(np.pi / 2 * (octave - level).clip(-1 if level else 0, 1)) for level in range(_OCTAVES + 2)]
+    order = orientations - 1
+    norm = math.sqrt(4**order / (orientations * math.comb(2 * order, order)))
+    for direction in range(orientations):
+        wedge = norm * abs(np.cos(angle - np.float32(np.pi * direction / orientations))) ** order
+        for level in reversed(range(_OCTAVES + 2)):
+            yield 0 if level > _OCTAVES else 2 ** max(level - 1, 0), rings[level] * wedge
+
+
+def _spectrum(plane: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
+    lengths = (scipy.fft.next_fast_len(side + 2 * _MARGIN, real=True) for side in plane.shape)
+    padded = np.pad(
+        plane,
+        [(_MARGIN, length - side - _MARGIN) for length, side in zip(lengths, plane.shape, strict=True)],
+        "symmetric",
+    )
+    return scipy.fft.rfft2(padded), padded.shape
+
+
+def _neighbours(spacing: int) -> np.ndarray:
+    """``(count, 2)`` offsets, the centre first."""
+    offsets = np.mgrid[-2:3, -2:3].reshape(2, -1).T
+    squares = (offsets**2).sum(1)
+    return spacing * offsets[np.argsort(squares, kind="stable")][: np.count_nonzero(squares <= _NEIGHBOURHOOD)]
+
+
+@functools.cache
+def _noise_covariances(orientations: int) -> list[np.ndarray]:
+    shape, found, parent = (_NOISE_SIDE,) * 2, [], np.empty(0)
+    for spacing, response in _bands(shape, orientations):
+        if spacing:
+            own, cross, above = (
+                scipy.fft.irfft2(a * b, shape)
+                for a, b in ((response, response), (response, parent), (parent, parent))
+            )
+            offsets = _neighbours(spacing)
+            beside = cross[*offsets.T]
+            found.append(
+                np.block([[own[*(offsets[:, None] - offsets).T], beside[:, None]], [beside, above[0, 0]]])
+            )
+        parent = response
+    return found
+
+
+def mixture_model(observed: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rotation, biases, precisions and filters of the kernel's model, from two covariances."""
+    root = np.linalg.cholesky(noise + 1e-4 * noise[0, 0] * np.eye(len(noise)))
+    whitening = np.linalg.inv(root)
+    variances, axes = np.linalg.eigh(whitening @ (observed - noise) @ whitening.T)
+    totals = 1 + _SCALES[:, None] * variances.clip(1e-3)
+    parts = (
+        axes.T @ whitening,
+        -np.log2(totals).sum(1) / 2,
+        1 / (2 * math.log(2) * totals),
+        (root @ axes)[0] * (1 - 1 / totals),
+    )
+    return tuple(np.ascontiguousarray(part, np.float32) for part in parts)
+
+
+def _learn(plane: np.ndarray, orientations: int) -> list[tuple[np.ndarray, ...]]:
+    (spectrum, shape), noises, models = _spectrum(plane), iter(_noise_covariances(orientations)), []
+    y, x = np.divmod(scatter(plane.size, _SAMPLE_POINTS), plane.shape[1])
+    points, parent = (y + _MARGIN) * shape[1] + x + _MARGIN, np.empty(0)
+    for spacing, response in _bands(shape, orientations):
+        band = scipy.fft.irfft2(spectrum * response, shape).ravel()
+        if spacing:
+            rows = np.vstack([band[points + (_neighbours(spacing) @ (shape[1], 1))[:, None]], parent[points]])
+            models.append(
+                mixture_model(
+                    np.einsum("ip,jp->ij", rows, rows, dtype=float) / len(points), next(noises)
+                )
+            )
+        parent = band
+    return models
+
+
+def _denoise_plane(plane: np.ndarray, models: list[tuple[np.ndarray, ...]], orientations: int) -> np.ndarray:
+    (spectrum, shape), remaining, parent = _spectrum(plane), iter(models), np.empty(0)
+    removed = np.zeros_like(spectrum)
+    for spacing, response in _bands(shape, orientations):
+        band = scipy.fft.irfft2(spectrum * response, shape).ravel()
+        if spacing:
+            (rotation, *tables), offsets, estimate = (
+                next(remaining),
+                _neighbours(spacing) @ (shape[1], 1),
+                band.copy(),
+            )
+            margin = int(offsets.max() + -offsets.max() % kernels.simd.LANES)
+            kernels.gsm.estimate(
+                math.ceil(len(band) / kernels.gsm.SPAN),
+                band,
+                parent,
+                kernels.gsm.Model(rotation, offsets, *tables),
+                margin,
+                estimate,
+            )
+            removed += scipy.fft.rfft2((band - estimate).reshape(shape)) * response
+        parent = band
+    return plane - scipy.fft.irfft2(removed, shape)[_MARGIN:, _MARGIN:][: len(plane), : plane.shape[1]]
+
+
+@public
+def bls_gsm(
+    image: ArrayLike, sigma: Sigma = None, *, orientations: int = 8, **shared: Unpack[Shared]
+) -> np.ndarray:
+    """Denoise by Bayes least squares under Gaussian scale mixtures (BLS-GSM).
+
+    In a steerable pyramid, a coefficient with its neighbours and parent is a Gaussian vector times a hidden
+    scale. It becomes its posterior mean: the Wiener estimates for all scales, weighted by their likelihoods.
+    Decorrelated channels are filtered separately.
+
+    This is a reconstruction. The pyramid is not subsampled, and its filters are all even.
+
+    Parameters
+    ----------
+    orientations : int
+        From 2 to 16.
+
+    References
+    ----------
+    Portilla, Strela, Wainwright and Simoncelli, "Image denoising using scale mixtures of Gaussians in the
+    wavelet domain", IEEE Transactions on Image Processing 12(11), 2003.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.bls_gsm(noisy, 25)) > 27
+    True
+    """
+    count = options.integer("orientations", orientations, 2, 16)
+
+    def plan(scene: Scene) -> Plan:
+        models = [_learn(plane, count) for plane in mosaic(scene.sample, _SAMPLE_PIXELS)]
+
+        def apply(planes: np.ndarray) -> np.ndarray:
+            return np.stack(
+                [_denoise_plane(*pair, count) for pair in progress.steps([*zip(planes, models, strict=True)])]
+            )
+
+        return Plan(apply, 4 * _MARGIN)
+
+    return run(plan, image, sigma, shared)

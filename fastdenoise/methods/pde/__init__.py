@@ -1,0 +1,1 @@
+"""Methods that evolve the image, or minimise an energy of its gradient."""

@@ -1,0 +1,70 @@
+"""Total variation."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import fastdenoise_kernels as kernels
+
+from ... import options, progress
+from ...contract import Shared, public, run
+from ...engines.canvas import Canvas
+from ...noise import Sigma
+from ...plan import Plan, Scene
+
+_WEIGHTS = {0.0: 0.02, 2.0: 0.25, 10.0: 0.57, 25.0: 0.755, 50.0: 1.02, 120.0: 1.4}
+_ITERATIONS = 16
+_MOST_HALO = 64
+
+
+def minimise(planes: np.ndarray, weights: np.ndarray, iterations: int) -> np.ndarray:
+    canvas, channels = Canvas.around(planes, 1), len(planes)
+    noisy, (duals, ahead) = canvas.pad(planes), canvas.zeros(4 * channels).reshape(2, 2, channels, -1)
+    state = kernels.stencils.Variation(noisy, duals, ahead, canvas.pad(planes), weights.astype(np.float32))
+    tiles, grid = math.ceil(canvas.height / kernels.stencils.ROWS), canvas.pixels()
+    for turn in progress.steps(range(iterations)):
+        for momentum in (turn / (turn + 3) if turn < iterations - 1 else 0.0, -1.0):
+            kernels.stencils.total_variation(tiles, state, grid, canvas.height, momentum)
+    return canvas.crop(state.estimate)
+
+
+@public
+def total_variation(
+    image: ArrayLike,
+    sigma: Sigma = None,
+    *,
+    weight: float | None = None,
+    iterations: int | None = None,
+    **shared: Unpack[Shared],
+) -> np.ndarray:
+    """Denoise by minimising total variation.
+
+    Minimises ``|x - y|**2 / 2 + weight sigma sum(|grad x|)`` by accelerated projection of the dual.
+    Decorrelated channels are filtered separately.
+
+    Parameters
+    ----------
+    weight : float, optional
+        Above 0 and up to 100. The default grows with the noise, and is about 0.75.
+    iterations : int, optional
+        The default of 16 is enough for the default weight; a large one needs more.
+
+    References
+    ----------
+    Rudin, Osher and Fatemi, "Nonlinear total variation based noise removal algorithms", Physica D 60, 1992.
+
+    Examples
+    --------
+    >>> fd.psnr(clean, fd.total_variation(noisy, 25)) > 26
+    True
+    """
+    fixed = None if weight is None else options.real("weight", weight, 0, 100, above=True)
+    count = options.given(iterations=iterations).get("iterations", _ITERATIONS)
+
+    def plan(scene: Scene) -> Plan:
+        weights = np.broadcast_to(fixed or scene.blend_each(_WEIGHTS), scene.channels)
+        return Plan(lambda planes: minimise(planes, weights, count), min(count, _MOST_HALO))
+
+    return run(plan, image, sigma, shared)

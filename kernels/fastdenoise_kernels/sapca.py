@@ -1,0 +1,112 @@
+"""BM3D's filter with each group's own principal axes, on the part of the patch that is like its centre."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .algebra.eigen import decompose, new_eigen
+from .algebra.matrices import (
+    Matrix,
+    add_row,
+    centre,
+    get,
+    leading,
+    new_matrix,
+    put,
+    row_products,
+    trace,
+    transposed,
+)
+from .groups import Groups, Sums
+from .lowrank import RELIABLE_RANGE
+from .patches import gather_group, new_cursor, scatter_group
+from .policy import Queue, claim, kernel, routine
+from .simd import LANES, floats, load, select, splat, store
+
+
+class Adaptation(NamedTuple):
+    noisy: np.ndarray  # float32 (channels, positions)
+    pilot: np.ndarray  # likewise: gives the shapes and the axes
+    floor: float  # axes along which the pilot has less energy than this are dropped
+    level: float  # the squared threshold, or the Wiener filter's noise variance
+    wiener: bool
+    tolerance: float  # how far from the centre's value a pixel of the shape may be
+    core: float  # the squared radius within which all pixels belong to it
+
+
+@routine
+def _haar(scores: Matrix, forward: bool) -> None:
+    """The orthonormal Haar transform of each row, in place. Its length is a power of two."""
+    gap = 1 if forward else scores.columns // 2
+    while 0 < gap < scores.columns:
+        for row in range(scores.rows):
+            for i in range(0, scores.columns, 2 * gap):
+                a, b = get(scores, row, i) * 0.5**0.5, get(scores, row, i + gap) * 0.5**0.5
+                put(scores, row, i, a + b)
+                put(scores, row, i + gap, a - b)
+        gap = gap * 2 if forward else gap // 2
+
+
+@routine
+def _mask(group: Matrix, shape: np.ndarray) -> None:
+    for row in range(group.rows):
+        for first in range(0, group.columns, len(shape)):
+            for i in range(len(shape)):
+                put(group, row, first + i, get(group, row, first + i) * load(shape, i))
+
+
+@kernel
+def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptation, sums: Sums) -> None:
+    """Add masked estimates to ``sums``, and the masks themselves to its one further channel."""
+    cursor, size, side = new_cursor(groups.grid), groups.size, groups.grid.patch
+    area, pixels = side * side, len(step.noisy) * side * side
+    whole, guide, work = new_matrix(size, pixels + area), new_matrix(size, pixels), new_eigen(pixels)
+    group, mean, shape = leading(whole, size, pixels), floats(pixels, LANES), floats(area, LANES)
+    all_scores, all_pilots = new_matrix(pixels, size), new_matrix(pixels, size)
+    for tile in claim(queue):
+        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+            place = (row, tiles[tile, 2])
+            gather_group(step.pilot, cursor, groups, place, guide)
+            centre(guide, mean)
+            for i in range(area):
+                near = (i // side - (side - 1) / 2) ** 2 + (i % side - (side - 1) / 2) ** 2 <= step.core
+                alike = abs(load(mean, i) - load(mean, side // 2 * (side + 1))) < (1e30 if near else step.tolerance)
+                store(shape, i, select(alike, 1.0, 0.0))
+            add_row(guide, mean, 1.0)
+            for first in range(0, pixels, area):  # the mean patch is to be filtered too, so remove only its level
+                level = splat(0.0)
+                for i in range(first, first + area):
+                    level += load(mean, i) * (1 / area)
+                for i in range(first, first + area):
+                    store(mean, i, level)
+            add_row(guide, mean, -1.0)
+            _mask(guide, shape)
+            row_products(transposed(guide), transposed(guide), work.matrix, True)
+            reliable = trace(work.matrix) < step.floor * RELIABLE_RANGE
+            floor = select(load(cursor.weights, 0) > 0.0, select(reliable, step.floor, -1e30), 1e30)
+            count = decompose(work, floor)
+            axes, scores, pilots = leading(work.vectors, count, pixels), leading(all_scores, count, size), leading(all_pilots, count, size)
+
+            gather_group(step.noisy, cursor, groups, place, group)
+            add_row(group, mean, -1.0)
+            _mask(group, shape)
+            row_products(axes, group, scores, False)
+            row_products(axes, guide, pilots, False)
+            _haar(scores, True)
+            _haar(pilots, True)
+            energy = splat(1.0)
+            for axis in range(count):
+                for i in range(size):
+                    value, power = get(scores, axis, i), get(pilots, axis, i) * get(pilots, axis, i)
+                    gain = power / (power + step.level) if step.wiener else select(value * value > step.level, 1.0, 0.0)
+                    gain = select(reliable, select(load(work.values, axis) > floor, gain, 0.0), 1.0)
+                    put(scores, axis, i, value * gain)
+                    energy += gain * gain * (1 / size)
+            _haar(scores, False)
+            row_products(transposed(scores), transposed(axes), group, False)
+            add_row(group, mean, 1.0)
+            for rank in range(size):
+                for i in range(area):
+                    put(whole, rank, pixels + i, 1.0)
+            _mask(whole, shape)
+            scatter_group(sums, cursor, groups, place, whole, 1.0 / energy)

@@ -1,0 +1,171 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+import time
+
+import distributed
+import numpy as np
+import pytest
+import tifffile
+from imagecodecs import imread
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import fastdenoise as fd
+from fastdenoise import cli
+from tests.images import SIGMA, grey, noisy
+
+
+def picture(seed, side=40):
+    return noisy(np.resize(grey(200, 200), (side, side)), seed=seed).clip(0, 255).astype(np.uint8)
+
+
+def visible(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("[!.]*.*") if ".fastdenoise" not in path.parts)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in" / "sub").mkdir(parents=True)
+    for seed, name in enumerate(["a.png", "b c.TIF", "sub/é.jpeg", "sub/a.png", "x[1].png"]):
+        Image.fromarray(picture(seed)).save(tmp_path / "in" / name)
+    for name in ("Thumbs.db", "._a.png"):
+        (tmp_path / "in" / name).write_text("not an image")
+    return tmp_path
+
+
+def run(command):
+    return cli.run(command.split())
+
+
+def test_a_folder_is_mirrored_and_a_corrupt_file_named(folder, capsys):
+    (folder / "in" / "bad.png").write_bytes((folder / "in" / "a.png").read_bytes()[:300])
+    assert run("run in -o out --method nlm --search-radius 3 --report log.jsonl") == 1
+    assert visible(folder / "out") == ["a.png", "b c.TIF", "sub/a.png", "sub/é.jpeg", "x[1].png"]
+    assert_array_equal(imread("out/sub/a.png"), fd.nlm(picture(3), search_radius=3))
+    printed = capsys.readouterr()
+    assert "bad.png" in printed.err
+    assert "noise: sigma" in printed.out
+    lines = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+    assert sorted((line["status"], bool(line["error"]), line["method"]) for line in lines)[-2:] == [("done", False, "nlm"), ("failed", True, "nlm")]
+
+
+def test_patterns_and_an_output_inside_the_input(folder):
+    for _ in range(2):
+        fd.denoise_files("in/**/*.png", "in/out", SIGMA)
+        fd.denoise_files("in", "in/out", SIGMA)
+    assert len(visible(folder / "in" / "out")) == 5
+
+
+def test_a_rerun_skips_only_its_own_results(folder):
+    def statuses(sigma=SIGMA, **options):
+        return [outcome.status[0] for outcome in fd.denoise_files(["in/a.png", "in/b c.TIF", "in/x[1].png"], "out", sigma, **options)]
+
+    assert (statuses(), statuses(threads=1)) == (list("ddd"), list("sss"))
+    kept = (folder / "out" / "a.png").read_bytes()
+    assert statuses(SIGMA + 1) == statuses(quality="fast") == list("fff")
+    assert (folder / "out" / "a.png").read_bytes() == kept
+    Image.fromarray(picture(9)).save("in/a.png")
+    (folder / "out" / "x[1].png").write_text("someone's own")
+    assert (statuses(), statuses(overwrite=True)) == (list("fsf"), list("dsd"))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run in -o in --overwrite", "never overwritten"),
+        ("run in/a.png -o in/sub/../a.png --overwrite", "never overwritten"),
+        ("run in/a.png in/sub/a.png -o out", "would both be written"),
+        ("run in -o out.png", "names one file"),
+        ("run in/a.png -o out.webp", "known suffixes"),
+        ("run missing.png -o out", "does not exist"),
+        ("run in -o out --sigma -3", "sigma"),
+        ("run in -o out --method nlm --step 2", "no option 'step'"),
+        ("run in -o out --boost-rho 1", "needs a boost"),
+        ("run in -o out --report in/a.png", "report"),
+        ("compare in/a.png -o in/a.png --overwrite", "never overwritten"),
+    ],
+)
+def test_mistakes_are_refused_up_front(folder, capsys, command, cause):
+    before = visible(folder)
+    assert run(command) == 2
+    assert cause in capsys.readouterr().err
+    assert visible(folder) == before
+
+
+def test_a_boost(folder):
+    assert run("run in/a.png -o b.png --sigma 20 --method nlm --boost sos --boost-rho 0.5") == 0
+    assert_array_equal(imread("b.png"), fd.sos(picture(0), 20, denoiser=fd.nlm, rho=0.5))
+
+
+def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert all("No space" in outcome.error for outcome in fd.denoise_files("in", "out", SIGMA))
+    assert [path for path in (folder / "out").rglob("*") if path.is_file()] == []
+    assert run("run in -o out --sigma 20") == 0
+
+
+@pytest.fixture
+def many(tmp_path):
+    (tmp_path / "many").mkdir()
+    for seed in range(24):
+        tifffile.imwrite(tmp_path / "many" / f"{seed:02}.tif", picture(seed, 300))
+    return tmp_path / "many"
+
+
+def assert_all_denoised(folder):
+    for seed in range(24):
+        assert_array_equal(tifffile.imread(folder / f"{seed:02}.tif"), fd.bm3d(picture(seed, 300), SIGMA, step=2))
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_a_stopped_job_is_finished_by_the_same_command(many, stop):
+    out = many.parent / "out"
+    command = [sys.executable, "-m", "fastdenoise", "run", many, "-o", out, "--sigma", "20", "--method", "bm3d", "--step", "2"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    while process.poll() is None and not list(out.glob("*.tif")):
+        time.sleep(0.002)
+    getattr(process, stop)()
+    assert "Traceback" not in process.communicate()[1]
+    done = len(visible(out))
+    assert 0 < done < 24
+    assert f"{24 - done} done, {done} skipped" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert_all_denoised(out)
+    assert not list(out.rglob("*.partial"))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_survives_the_loss_of_a_worker(many):
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+        victims = [min(client.run(os.getpid).values())]
+
+        def kill_one(outcome, _):
+            if outcome is not None and victims:
+                os.kill(victims.pop(), 9)
+
+        outcomes = fd.denoise_files(many, many.parent / "out", SIGMA, method="bm3d", step=2, scheduler=cluster.scheduler_address, progress=kill_one)
+    assert not victims
+    assert [outcome.error for outcome in outcomes] == [None] * 24
+    assert_all_denoised(many.parent / "out")
+
+
+def test_the_other_commands(folder, capsys):
+    Image.fromarray(np.resize(grey(200, 200), (40, 40)).astype(np.uint8)).save("clean.png")
+    assert run("compare in/a.png --reference clean.png --methods fast nlm --bound") == run("methods") == run("demo") == run("warmup") == 0
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("SSIM", "bound", "dB ->", "--patch-size", *fd.METHODS))
+    assert (imread("a-compare.png").shape[1], imread("fastdenoise-demo.png").shape[1]) == (1310, 1024)
+
+
+def test_help_leaves_numba_alone():
+    traced = subprocess.run([sys.executable, "-X", "importtime", "-m", "fastdenoise", "run", "--help"], capture_output=True, text=True, check=True)
+    assert "--patch-size" in traced.stdout
+    assert "numba" not in traced.stderr
