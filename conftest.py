@@ -15,4 +15,6 @@ settings.load_profile("seeded")
 def _example_names(doctest_namespace, tmp_path_factory):
     clean = skimage.data.camera()[64:192, 192:320]
     noisy = clean + np.random.default_rng(0).normal(0, 25, clean.shape)
-    doctest_namespace.update(fd=fd, np=np, clean=clean, noisy=noisy, folder=tmp_path_factory.mktemp("examples"))
+    doctest_namespace.update(
+        fd=fd, np=np, clean=clean, noisy=noisy, folder=tmp_path_factory.mktemp("examples")
+    )

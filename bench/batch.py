@@ -28,12 +28,15 @@ def _throughput(folder, frames, suffix, write):
         write(source / f"{number}{suffix}", frame)
     files = median_seconds(fd.denoise_files, source, folder / f"out{suffix}s", rounds=1)
     arrays = median_seconds(lambda: [fd.denoise(frame) for frame in frames], rounds=1)
-    return f"| {len(frames)} {suffix} files of {len(frames[0])}² | {len(frames) / files:.0f} files/s, {arrays / files:.0%} of arrays in memory |"
+    job = f"{len(frames)} {suffix} files of {len(frames[0])}²"
+    return f"| {job} | {len(frames) / files:.0f} files/s, {arrays / files:.0%} of arrays in memory |"
 
 
 def _peak(source):
     target = source.with_name(f"out-{source.name}")
-    printed = subprocess.check_output([sys.executable, "-c", _PEAK, "run", source, "-o", target, "--quality", "fast"], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", _PEAK, "run", source, "-o", target, "--quality", "fast"], text=True
+    )
     for path in (source, target):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     return f"peak memory {int(printed.split()[-1]) / 1024:.0f} MB"
@@ -50,7 +53,9 @@ def rows():
         yield _throughput(folder, [frame[:128, :128].copy() for frame in frames], ".tiff", tifffile.imwrite)
 
         plane = data.add_noise(data.scene(2048), 25)
-        tifffile.imwrite(folder / "stack.tif", (plane for _ in range(128)), shape=(128, *plane.shape), dtype=plane.dtype)
+        tifffile.imwrite(
+            folder / "stack.tif", (plane for _ in range(128)), shape=(128, *plane.shape), dtype=plane.dtype
+        )
         yield f"| A 2 GB float32 TIFF stack, `fast` | {_peak(folder / 'stack.tif')} |"
         dask.array.tile(dask.array.from_array(plane, 1024), (8, 8)).to_zarr(folder / "large.zarr")
         yield f"| A 16384² float32 Zarr image, `fast` | {_peak(folder / 'large.zarr')} |"

@@ -36,7 +36,9 @@ RACES["nlm, one thread"] = Race(
 )
 for _name in ("ksvd", "nlm", "bm3d"):
     OURS[f"sos-{_name}"] = functools.partial(fd.sos, denoiser=fd.METHODS[_name])
-OURS |= {f"patch_pca-{scope}": functools.partial(fd.patch_pca, scope=scope) for scope in ("global", "hierarchical")}
+OURS |= {
+    f"patch_pca-{scope}": functools.partial(fd.patch_pca, scope=scope) for scope in ("global", "hierarchical")
+}
 RACES["grey"].runners.update(OURS | {"saif-nlm": fd.saif})
 RACES |= {
     "total variation": Race({"peer scikit-image": peers.skimage_tv, "total_variation": fd.total_variation}),

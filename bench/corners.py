@@ -43,12 +43,18 @@ def rows(names):
             return np.asarray(method(image, **options))
 
         rounds = 5 if min(median_seconds(call, *inputs[0][1:], rounds=1) for _ in range(2)) < 0.03 else 1
-        rates = [median_seconds(call, image, options, rounds=rounds) / image.size for _, image, options in inputs]
+        rates = [
+            median_seconds(call, image, options, rounds=rounds) / image.size for _, image, options in inputs
+        ]
         tracemalloc.start()
         call(*inputs[0][1:])
         copies = tracemalloc.get_traced_memory()[1] / inputs[0][1].nbytes
         tracemalloc.stop()
-        yield f"| {name} | {rates[0] * 1e9:.0f} | {copies:.0f} | " + " | ".join(f"{rate / rates[0]:.1f}" for rate in rates[1:]) + " |"
+        yield (
+            f"| {name} | {rates[0] * 1e9:.0f} | {copies:.0f} | "
+            + " | ".join(f"{rate / rates[0]:.1f}" for rate in rates[1:])
+            + " |"
+        )
 
 
 if __name__ == "__main__":

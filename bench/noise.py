@@ -34,11 +34,18 @@ def rows():
     for name in ("real/camera", "real/confocal"):
         pairs = data.pairs(name, 0)
         scores = " | ".join(f"{score(pairs, quality=quality):.2f}" for quality in QUALITIES)
-        ratio = np.median([median_seconds(fd.denoise, y, rounds=3) / median_seconds(fd.denoise, y, 5, rounds=3) for _, y in pairs[:5]])
+        ratio = np.median(
+            [
+                median_seconds(fd.denoise, y, rounds=3) / median_seconds(fd.denoise, y, 5, rounds=3)
+                for _, y in pairs[:5]
+            ]
+        )
         yield f"| {name} | {np.mean([data.psnr(*pair) for pair in pairs]):.2f} | {scores} | {ratio:.2f} |"
 
     yield "\n| Set12 with | Told the model | Estimated | Worst change in mean brightness |\n|---|---|---|---|"
-    cases = {f"white noise, sigma {s}": (data.pairs("Set12", s), fd.NoiseModel.white(s)) for s in (15, 25, 50)}
+    cases = {
+        f"white noise, sigma {s}": (data.pairs("Set12", s), fd.NoiseModel.white(s)) for s in (15, 25, 50)
+    }
     cases |= {f"a peak of {peak} photons": photons(peak) for peak in (5, 30, 200)}
     cases |= {f"noise blurred by {width} pixels, sigma 15": blurred(width, 15) for width in (0.7, 1.0, 1.5)}
     for name, (pairs, model) in cases.items():

@@ -19,7 +19,9 @@ class Camera(NamedTuple):
     chroma_blur: float = 1.2
     sharpening: float = 0.3
     quality: int | None = 96
-    reduction: float = 0.0  # how much in-camera noise reduction flattens calm areas, which makes the noise uneven
+    reduction: float = (
+        0.0  # how much in-camera noise reduction flattens calm areas, which makes the noise uneven
+    )
 
     def shoot(self, scene, rng):
         """An 8-bit picture of a 0..255 RGB scene."""

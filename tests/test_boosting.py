@@ -86,8 +86,9 @@ def test_the_denoiser_sees_unclipped_floats_in_the_callers_layout(booster):
         image += 300
         return image
 
-    assert (booster(image, SIGMA, denoiser=spy, channel_axis=0, iterations=1) == 255).all()
+    assert booster(image, SIGMA, denoiser=spy, channel_axis=0).dtype == np.uint8
     assert calls[0] == (image.shape, "f", SIGMA)
+    assert {call[:2] for call in calls} == {(image.shape, "f")}
     with pytest.raises(TypeError, match="lambda image, sigma: gaussian"):
         booster(image, SIGMA, denoiser=gaussian_only)
     with pytest.raises(ValueError, match="denoiser returned shape"):
@@ -103,5 +104,7 @@ def gaussian_only(image, width=1):
 def test_laplacian_objectives_have_their_closed_forms(data_term, weights, rho):
     expected = np.linalg.solve(weights + rho * (I - W), weights @ SMALL.ravel())
     options = {"denoiser": blur, "data_term": data_term, "rho": rho}
-    assert_allclose(fd.laplacian_regularize(SMALL, SIGMA, iterations=150, **options).ravel(), expected, atol=1e-6)
+    assert_allclose(
+        fd.laplacian_regularize(SMALL, SIGMA, iterations=150, **options).ravel(), expected, atol=1e-6
+    )
     assert rmse(fd.laplacian_regularize(SMALL, SIGMA, **options).ravel(), expected) < 0.01 * SIGMA

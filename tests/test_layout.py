@@ -10,20 +10,40 @@ import fastdenoise_kernels
 
 ROOT = Path(fastdenoise.__file__).parent
 # Each may import only those before it.
-LAYERS = "options progress priors arrays plan engines noise contract sparse methods boosting presets metrics bound files batch cli __init__ __main__".split()  # noqa: SIM905
+LAYERS = [
+    "options",
+    "progress",
+    "priors",
+    "arrays",
+    "plan",
+    "engines",
+    "noise",
+    "contract",
+    "sparse",
+    "methods",
+]
+LAYERS += ["boosting", "presets", "metrics", "bound", "files", "batch", "cli", "__init__", "__main__"]
 
 
-@pytest.mark.parametrize("layer", sorted({path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}))
+@pytest.mark.parametrize(
+    "layer", sorted({path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")})
+)
 def test_a_layer_imports_only_lower_ones(layer):
     for path in [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level == len(path.relative_to(ROOT).parts):
-                names = [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
+                names = (
+                    [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
+                )
                 assert all(LAYERS.index(name) <= LAYERS.index(layer) for name in names), (path, names)
 
 
 def test_kernels_stand_alone_and_only_policy_compiles():
     for path in Path(fastdenoise_kernels.__file__).parent.rglob("*.py"):
-        imports = [ast.unparse(n) for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Import | ast.ImportFrom)]
+        imports = [
+            ast.unparse(n)
+            for n in ast.walk(ast.parse(path.read_text()))
+            if isinstance(n, ast.Import | ast.ImportFrom)
+        ]
         assert not any("fastdenoise" in line for line in imports)
         assert any("njit" in line for line in imports) == (path.name == "policy.py")

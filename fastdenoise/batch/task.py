@@ -72,7 +72,8 @@ class Task:
                     return "skipped"
                 if not self.overwrite:
                     raise files.FileError(
-                        f"{target} exists, and was not made from this input with these settings; pass --overwrite to replace it"
+                        f"{target} exists, and was not made from this input with these settings; "
+                        "pass --overwrite to replace it"
                     )
             large = any(math.prod(series.shape[-3:]) > _SMALL_FRAME for series in opened.series)
             threads = 1 if self.crowded and not large else self.threads

@@ -28,7 +28,7 @@ def filter_patches(noisy: np.ndarray, pilot: np.ndarray) -> tuple[np.ndarray, np
     """Estimates of ``(patches, pixels)`` with unit noise, and the risk of each."""
     affinity = np.exp(
         np.maximum(
-            -((pilot[:, :, None] - pilot[:, None]) ** 2) / _CONTRAST ** 2 - _APART / (2 * _SPREAD ** 2), -30
+            -((pilot[:, :, None] - pilot[:, None]) ** 2) / _CONTRAST**2 - _APART / (2 * _SPREAD**2), -30
         )
     )
     scale = np.ones_like(pilot)
@@ -84,12 +84,12 @@ def _estimates(task: Task, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _algorithm(task: Task) -> np.ndarray:
     probe = Probe(crop := task.crop())
-    with progress.paused():
-        trials = [_estimates(crop, image) for image in (crop.noisy, probe.nudged)]
-    share = min(_SHARES, key=lambda value: probe.risk(*(pilot + value * change for pilot, change in trials)))
-    if share == 0:
-        return task.denoise(task.noisy)
-    pilot, change = trials[0] if crop is task else _estimates(task, task.noisy)
+    runs = [(crop, crop.noisy), (crop, probe.nudged), (task, task.noisy)][: 2 if crop is task else 3]
+    results = [_estimates(*run) for run in progress.steps(runs)]
+    share = min(
+        _SHARES, key=lambda value: probe.risk(*(pilot + value * change for pilot, change in results[:2]))
+    )
+    pilot, change = results[0 if crop is task else 2]
     return pilot + share * change
 
 

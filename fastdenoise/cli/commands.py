@@ -40,9 +40,8 @@ def run(**given: Any) -> int:
         elif outcome.status == "skipped":
             say(f"{outcome.output}: skipped, already made from this input with these settings")
         else:
-            say(
-                f"{outcome.output}: {outcome.method} in {outcome.seconds:.2f} s; noise: {' | '.join(map(str, outcome.noise))}"
-            )
+            noise = " | ".join(map(str, outcome.noise))
+            say(f"{outcome.output}: {outcome.method} in {outcome.seconds:.2f} s; noise: {noise}")
         bar.update()
 
     try:

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +19,15 @@ from ..noise import NoiseModel, estimate_noise
 from ..presets import QUALITIES, denoise
 
 _DEFAULTS = ("balanced", "high", "nlm", "ksvd", "total_variation")
+_denoise: Callable[..., np.ndarray] = denoise
+_RUNNERS = METHODS | {name: functools.partial(_denoise, quality=name) for name in QUALITIES}
 _CELL, _CLOSE_UP, _GAP, _CAPTION, _COLUMNS = 320, 80, 6, 44, 6
 _MOST_SIDE = 1024  # a larger picture is compared on its middle
 _REMOVED_SPAN = 3  # sigmas, from mid-grey to white
 
 
-def _middle_frame(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> tuple[np.ndarray, int | None]:
-    """Its channels last and without alpha, and the peak that its bit depth implies."""
+def _middle_frame(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> tuple[np.ndarray, float]:
+    """Its channels last and without alpha, and the peak that its bit depth implies (0 for floats)."""
     try:
         with files.open_source(path, max_pixels, channel_axis) as source:
             series = source.series[0]
@@ -36,7 +38,7 @@ def _middle_frame(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> tup
             frame = np.delete(np.asarray(frame), series.alpha, axis=0)
     except Exception as error:  # decoders raise all kinds on damaged files
         raise files.FileError(f"{path}: {error}") from error
-    return np.moveaxis(frame, 0, -1), None if frame.dtype.kind == "f" else 2 ** (
+    return np.moveaxis(frame, 0, -1), 0 if frame.dtype.kind == "f" else 2 ** (
         series.bits or 8 * frame.itemsize
     ) - 1
 
@@ -85,11 +87,12 @@ def contact_sheet(
     def scores(image: np.ndarray) -> str:
         if clean is None:
             return ""
-        return f"{psnr(clean, image, data_range=peak):.2f} dB, SSIM {ssim(clean, image, data_range=peak, channel_axis=-1):.3f}"
+        similarity = ssim(clean, image, data_range=peak, channel_axis=-1)
+        return f"{psnr(clean, image, data_range=peak):.2f} dB, SSIM {similarity:.3f}"
 
     columns = [("input", scores(noisy), noisy.astype(float))]
     for name in methods:
-        function = functools.partial(denoise, quality=name) if name in QUALITIES else METHODS[name]
+        function = _RUNNERS[name]
         call = functools.partial(function, noise=noise, threads=threads, channel_axis=-1, dtype=float)
         call(noisy[:200, :200])  # so that the time leaves out compilation
         started = time.perf_counter()

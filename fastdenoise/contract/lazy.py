@@ -79,7 +79,7 @@ def run_lazily(planner: Planner, image: Any, sigma: Sigma, settings: Settings, g
     split = frames.numblocks[-2:] != (1, 1)
 
     with settings.running():
-        samples = dask.compute(*stack_sample(frames)) if split or noise is None else ()
+        samples: Any = dask.compute(*stack_sample(frames)) if split or noise is None else ()
         noise = noise or fit([Region.of(sample) for sample in samples])
         if split:
             join = np.ma.concatenate if isinstance(samples[0], np.ma.MaskedArray) else np.concatenate

@@ -8,7 +8,7 @@ import numpy as np
 
 import fastdenoise_kernels as kernels
 
-from .canvas import Canvas, aligned_zeros
+from .canvas import Canvas
 
 Edit: TypeAlias = Callable[[int, np.ndarray, int], np.ndarray]
 """From a band's number, its coefficients with unit noise, and how far apart independent ones lie."""
@@ -35,8 +35,12 @@ def undecimated(plane: np.ndarray, wavelet: Any, levels: int, edit: Edit) -> np.
     canvas = Canvas.around(plane, reach(wavelet, levels))
     taps = np.array([wavelet.rec_lo, wavelet.rec_hi], np.float32)
 
-    def comb(values: np.ndarray, weights: np.ndarray, spacing: int, out: np.ndarray, add: bool = False) -> None:
-        kernels.convolution.comb(math.ceil(len(values) / kernels.convolution.SPAN), values, weights, spacing, out, add)
+    def comb(
+        values: np.ndarray, weights: np.ndarray, spacing: int, out: np.ndarray, add: bool = False
+    ) -> None:
+        kernels.convolution.comb(
+            math.ceil(len(values) / kernels.convolution.SPAN), values, weights, spacing, out, add
+        )
 
     half, band, rebuilt_half = canvas.zeros(3)
 
@@ -44,7 +48,11 @@ def undecimated(plane: np.ndarray, wavelet: Any, levels: int, edit: Edit) -> np.
         """The coarser levels go first, so that all can share three buffers."""
         if left == 0:
             return smooth
-        spacing, shift, (coarser, rebuilt) = 2 ** (levels - left), reach(wavelet, levels - left + 1), canvas.zeros(2)
+        spacing, shift, (coarser, rebuilt) = (
+            2 ** (levels - left),
+            reach(wavelet, levels - left + 1),
+            canvas.zeros(2),
+        )
         comb(smooth, taps[0], spacing, half)
         comb(half, taps[0], spacing * canvas.stride, coarser)
         coarser = level(coarser, left - 1)
@@ -57,7 +65,13 @@ def undecimated(plane: np.ndarray, wavelet: Any, levels: int, edit: Edit) -> np.
                 if across or down:
                     comb(half, taps[down], spacing * canvas.stride, band)
                     used[...] = edit(3 * left + 2 * across + down - 1, used, 2 * spacing)
-                comb(band if across or down else coarser, taps[down] / 2, -spacing * canvas.stride, rebuilt_half, down > 0)
+                comb(
+                    band if across or down else coarser,
+                    taps[down] / 2,
+                    -spacing * canvas.stride,
+                    rebuilt_half,
+                    down > 0,
+                )
             comb(rebuilt_half, taps[across] / 2, -spacing, rebuilt, across > 0)
         return rebuilt
 

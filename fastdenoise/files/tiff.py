@@ -53,9 +53,7 @@ class _Layout:
         page = self.page
         as_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
         if (page.photometric not in _PLAIN and not as_rgb and page.dtype != bool) or page.imagedepth > 1:
-            raise FileError(
-                f"its pixels are {getattr(page.photometric, 'name', page.photometric)} or volumetric, which is not supported"
-            )
+            raise FileError(f"its pixels are {page.photometric!r} or volumetric, which is not supported")
         self.photometric = PHOTOMETRIC.RGB if as_rgb else page.photometric
         # In ImageJ's files a palette only tints measured values.
         self.palette = None
@@ -206,9 +204,7 @@ class File(Source):
         big = self.tiff.is_bigtiff or (size > _CLASSIC_BYTES and not whole)
         with (
             tempfile.TemporaryDirectory(dir=target.parent) as spool,
-            tifffile.TiffWriter(
-                target, bigtiff=big, byteorder=self.tiff.byteorder, ome=False, shaped=False
-            ) as writer,
+            tifffile.TiffWriter(target, bigtiff=big, byteorder=self.tiff.byteorder, ome=False) as writer,
         ):
             streams = {
                 layout: layout.pages_of(process(layout.frames), Path(spool)) for layout in self.layouts

@@ -74,6 +74,10 @@ def fit(regions: list[Region]) -> NoiseModel:
     if not noisy:
         return NoiseModel((0.0,) * len(channels)) if trends else _from_differences(regions)
 
+    # A channel that is mostly fill, as a soft mask is, would leave the others few blocks to share.
+    counts = {c: np.count_nonzero(channels[c].usable) for c in noisy}
+    alone = [c for c in noisy if 2 * counts[c] < max(counts.values())]
+    noisy = [c for c in noisy if c not in alone]
     usable = np.logical_and.reduce([channels[c].usable for c in noisy])
     factors, axes, spectra = np.ones(len(noisy)), np.eye(len(channels)), None
     if usable.any():
@@ -89,12 +93,13 @@ def fit(regions: list[Region]) -> NoiseModel:
             # The channels' own variances move into sigma, which turns the axes a little.
             left, _, right = np.linalg.svd(scaled := mixes / factors**0.5)
             axes[np.ix_(noisy, noisy)] = left @ right
-            spectra = np.zeros((len(channels), *powers.shape[1:]))
+            spectra = np.ones((len(channels), *powers.shape[1:]))
             spectra[noisy] = powers * (scaled**2).sum(1)[:, None, None]
 
     described = {
         c: _describe(channels[c], trends[c], factor) for c, factor in zip(noisy, factors, strict=True)
     }
+    described |= {c: _describe(channels[c], trends[c], 1.0) for c in alone}
     sigma, responses = zip(*(described.get(c, (0.0, None)) for c in range(len(channels))), strict=True)
     correlation = () if spectra is None else (frozen(spectra), frozen(axes))
     return NoiseModel(sigma, responses if any(responses) else (), *correlation)

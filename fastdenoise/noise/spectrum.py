@@ -25,7 +25,7 @@ def from_covariance(covariance: np.ndarray) -> np.ndarray:
 
 
 def coefficient_variances(spectra: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """``[plane, u, v]``: the noise variance of a patch's coefficient on rows ``v`` down and ``u`` across, at unit norm."""
+    """``[plane, u, v]``: the variance of a coefficient on rows ``v`` down and ``u`` across, at unit norm."""
     responses = abs(np.fft.fft(basis, GRID)) ** 2
     responses /= responses.sum(1, keepdims=True)
     return np.einsum("pvx,ux->puv", np.einsum("pyx,vy->pvx", spectra, responses), responses)

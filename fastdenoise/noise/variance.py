@@ -64,11 +64,10 @@ class PoissonGaussian:
         odds = np.exp(
             scipy.special.xlogy(counts, means[:, None]) - means[:, None] - scipy.special.gammaln(counts + 1)
         )
-        nodes, weights = np.polynomial.hermite_e.hermegauss(21)
+        nodes = np.linspace(-5, 5, 101)
+        weights = np.exp(-(nodes**2) / 2)
         pixels = self.offset + self.gain * counts[:, None] + self.read_noise * nodes
-        expected = np.einsum(
-            "mc,cn,n->m", odds, self.stabilise(pixels), weights / weights.sum(), optimize=False
-        )
+        expected = np.einsum("mc,c->m", odds, np.average(self.stabilise(pixels), 1, weights))
         lack = means - self._asymptotic(expected)
         lack[-2:] = 0
         return _Table(expected, lack)

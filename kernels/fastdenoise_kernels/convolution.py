@@ -40,7 +40,9 @@ def correlate(queue: Queue, planes: np.ndarray, grid: Grid, taps: np.ndarray, ou
                 corner, sums = at - grid.patch // 2 * (grid.stride + 1), _zero_rows()
                 for y in range(grid.patch + ROWS - 1):
                     for x in range(grid.patch):
-                        sums = _add_taps(sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y))
+                        sums = _add_taps(
+                            sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y)
+                        )
                 _store_rows(out, (channel, at), grid.stride, sums)
 
 
@@ -48,7 +50,9 @@ SPAN = 1 << 14
 
 
 @kernel
-def comb(queue: Queue, values: np.ndarray, taps: np.ndarray, spacing: int, out: np.ndarray, add: bool) -> None:
+def comb(
+    queue: Queue, values: np.ndarray, taps: np.ndarray, spacing: int, out: np.ndarray, add: bool
+) -> None:
     """Set or add ``sum(taps[k] * values[i + k * spacing])`` to a flat ``out[i]``, wherever all is in range.
 
     A tile is ``SPAN`` elements. The spacing may be negative.

@@ -21,7 +21,9 @@ class Model(NamedTuple):
 
 
 @kernel
-def estimate(queue: Queue, band: np.ndarray, parent: np.ndarray, model: Model, margin: int, out: np.ndarray) -> None:
+def estimate(
+    queue: Queue, band: np.ndarray, parent: np.ndarray, model: Model, margin: int, out: np.ndarray
+) -> None:
     """For flat arrays, leaving ``margin`` elements (whole vectors) at both ends. A tile is ``SPAN`` elements."""
     size, scales = len(model.rotation), len(model.biases)
     near, turned, scores = floats(size, LANES), floats(size, LANES), floats(2, scales, LANES)
@@ -39,7 +41,10 @@ def estimate(queue: Queue, band: np.ndarray, parent: np.ndarray, model: Model, m
                 score, centre = splat(model.biases[scale]), splat(0.0)
                 for i in range(size):
                     value = load(turned, i)
-                    score, centre = score - value * value * model.precisions[scale, i], centre + value * model.filters[scale, i]
+                    score, centre = (
+                        score - value * value * model.precisions[scale, i],
+                        centre + value * model.filters[scale, i],
+                    )
                 store(scores, (0, scale), score)
                 store(scores, (1, scale), centre)
                 best = maximum(best, score)

@@ -94,7 +94,7 @@ def code_patches(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding
     """Add the sparse approximation of every reference patch of one plane to ``sums``."""
     cursor, work, pixels = (
         new_cursor(groups.grid),
-        new_work(coding.dictionary, coding.stop, np.int64(1)),
+        new_work(coding.dictionary, coding.stop, 1),
         groups.grid.patch**2,
     )
     patches, previous = Slot(floats(pixels * LANES), 0, LANES), floats(pixels * LANES)

@@ -32,12 +32,15 @@ def code_groups(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding,
                         rows[rank, i] = group.values[np.uintp(rank * group.down + i * LANES + lane)]
                     energy += dot(rows, rank, rows, rank)
                 product(rows[: size if energy > stop.error else 0], dictionary.transposed, correlations)
-                count = pursue(correlations, np.int64(0), energy, dictionary.gram, stop, work)
+                count = pursue(correlations, 0, energy, dictionary.gram, stop, work)
                 for rank in range(size):
                     for i in range(count):
                         add_multiple(rows, rank, dictionary.atoms, work.chosen[i], -work.values[rank, i])
                     left += dot(rows, rank, rows, rank)
-                share, weights[lane] = np.float32(min(1.0, np.sqrt(stop.error / left))), 1 / (1 + count)  # as in K-SVD
+                share, weights[lane] = (
+                    np.float32(min(1.0, np.sqrt(stop.error / left))),
+                    1 / (1 + count),
+                )  # as in K-SVD
                 for rank in range(size):
                     for i in range(pixels):
                         group.values[np.uintp(rank * group.down + i * LANES + lane)] -= share * rows[rank, i]

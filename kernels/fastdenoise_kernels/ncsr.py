@@ -79,8 +79,10 @@ def filter_references(
                 weight_sum, nearest = np.float32(0), distance(groups, row, bundle * LANES + lane, 1)
                 for rank in range(size):  # the reference counts as much as its nearest neighbour
                     corners[rank] = member(groups, row, bundle * LANES + lane, rank)
-                    excess = max(distance(groups, row, bundle * LANES + lane, rank) - nearest, np.float32(0))
-                    weights[rank] = np.exp(np.float32(max(-excess / (pixels * step.bandwidth), -_STEEPEST)))
+                    excess = (distance(groups, row, bundle * LANES + lane, rank) - nearest) / (
+                        pixels * step.bandwidth
+                    )
+                    weights[rank] = np.exp(np.float32(-min(max(float(excess), 0.0), _STEEPEST)))
                     weight_sum += weights[rank]
                 sums.weights[0, corners[0]] += 1
 

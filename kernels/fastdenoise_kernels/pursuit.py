@@ -4,7 +4,7 @@ Each step takes the atom that most lowers the residual after refitting (the orde
 residual itself is never formed: its correlations with the atoms are updated from the Gram matrix.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,9 @@ class Work(NamedTuple):
 def new_work(dictionary: Dictionary, stop: Stop, signals: int) -> Work:
     """Scratch for coding this many signals together."""
     count = len(dictionary.gram)
-    return Work(floats(stop.atoms, count), floats(count), np.empty(stop.atoms, np.int64), floats(signals, stop.atoms))
+    return Work(
+        floats(stop.atoms, count), floats(count), np.empty(stop.atoms, np.int64), floats(signals, stop.atoms)
+    )
 
 
 @inline
@@ -51,7 +53,10 @@ def _best_atom(correlations: np.ndarray, rows: range, norms: np.ndarray) -> int:
     while index_mask < len(norms) - 1:
         index_mask = 2 * index_mask + 1
     for at in range(0, len(norms), LANES):
-        squares, norm = load(correlations, (rows.start, at)) * load(correlations, (rows.start, at)), load(norms, at)
+        squares, norm = (
+            load(correlations, (rows.start, at)) * load(correlations, (rows.start, at)),
+            load(norms, at),
+        )
         for row in range(rows.start + 1, rows.stop):
             squares += load(correlations, (row, at)) * load(correlations, (row, at))
         best = key_max(best, tag(select(norm > _LEAST_NORM, squares / norm, 0.0), at, index_mask))
@@ -59,7 +64,9 @@ def _best_atom(correlations: np.ndarray, rows: range, norms: np.ndarray) -> int:
 
 
 @routine
-def pursue(correlations: np.ndarray, first: int, energy: float, gram: np.ndarray, stop: Stop, work: Work) -> int:
+def pursue(
+    correlations: np.ndarray, first: int, energy: Any, gram: np.ndarray, stop: Stop, work: Work
+) -> int:
     """Code ``len(work.values)`` signals with one set of atoms, from their total energy and their rows of
     ``correlations``, which start at ``first`` and are spoiled. Returns how many atoms ``work`` then holds."""
     basis, norms, chosen, values = work
@@ -105,7 +112,7 @@ class Codes(NamedTuple):
 @kernel
 def code_signals(queue: Queue, signals: np.ndarray, dictionary: Dictionary, stop: Stop, codes: Codes) -> None:
     """Code each row of ``signals``."""
-    work, dimension = new_work(dictionary, stop, np.int64(1)), signals.shape[1]
+    work, dimension = new_work(dictionary, stop, 1), signals.shape[1]
     batch, correlations = floats(BATCH, dictionary.atoms.shape[1]), floats(BATCH, len(dictionary.gram))
     energies, owners = floats(BATCH), np.empty(BATCH, np.int64)
     for tile in claim(queue):

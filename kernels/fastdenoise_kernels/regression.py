@@ -48,4 +48,8 @@ def fit(queue: Queue, steering: Steering, grid: Grid, height: int, out: np.ndarr
                 solve_rows(gram, sides)
                 for c in range(channels):
                     for term in range(3):
-                        store(out, (term, c, at), get(sides, c, term) + (splat(0.0) if term else load(planes, (c, at))))
+                        store(
+                            out,
+                            (term, c, at),
+                            get(sides, c, term) + (splat(0.0) if term else load(planes, (c, at))),
+                        )

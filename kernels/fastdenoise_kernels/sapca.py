@@ -70,10 +70,14 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
             centre(guide, mean)
             for i in range(area):
                 near = (i // side - (side - 1) / 2) ** 2 + (i % side - (side - 1) / 2) ** 2 <= step.core
-                alike = abs(load(mean, i) - load(mean, side // 2 * (side + 1))) < (1e30 if near else step.tolerance)
+                alike = abs(load(mean, i) - load(mean, side // 2 * (side + 1))) < (
+                    1e30 if near else step.tolerance
+                )
                 store(shape, i, select(alike, 1.0, 0.0))
             add_row(guide, mean, 1.0)
-            for first in range(0, pixels, area):  # the mean patch is to be filtered too, so remove only its level
+            for first in range(
+                0, pixels, area
+            ):  # the mean patch is to be filtered too, so remove only its level
                 level = splat(0.0)
                 for i in range(first, first + area):
                     level += load(mean, i) * (1 / area)
@@ -85,7 +89,11 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
             reliable = trace(work.matrix) < step.floor * RELIABLE_RANGE
             floor = select(load(cursor.weights, 0) > 0.0, select(reliable, step.floor, -1e30), 1e30)
             count = decompose(work, floor)
-            axes, scores, pilots = leading(work.vectors, count, pixels), leading(all_scores, count, size), leading(all_pilots, count, size)
+            axes, scores, pilots = (
+                leading(work.vectors, count, pixels),
+                leading(all_scores, count, size),
+                leading(all_pilots, count, size),
+            )
 
             gather_group(step.noisy, cursor, groups, place, group)
             add_row(group, mean, -1.0)
@@ -98,7 +106,11 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
             for axis in range(count):
                 for i in range(size):
                     value, power = get(scores, axis, i), get(pilots, axis, i) * get(pilots, axis, i)
-                    gain = power / (power + step.level) if step.wiener else select(value * value > step.level, 1.0, 0.0)
+                    gain = (
+                        power / (power + step.level)
+                        if step.wiener
+                        else select(value * value > step.level, 1.0, 0.0)
+                    )
                     gain = select(reliable, select(load(work.values, axis) > floor, gain, 0.0), 1.0)
                     put(scores, axis, i, value * gain)
                     energy += gain * gain * (1 / size)

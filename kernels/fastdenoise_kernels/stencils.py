@@ -41,7 +41,9 @@ def evolve(queue: Queue, planes: np.ndarray, grid: Grid, height: int, flow: Flow
                         along = (east + west) * (dy * dy + _FLAT) + (north + south) * (dx * dx + _FLAT)
                         change = (along - twist * 0.5 * dx * dy) / (dx * dx + dy * dy + 2 * _FLAT)
                     else:
-                        change = _flux(west, flow) + _flux(east, flow) + _flux(north, flow) + _flux(south, flow)
+                        change = (
+                            _flux(west, flow) + _flux(east, flow) + _flux(north, flow) + _flux(south, flow)
+                        )
                     store(out, (c, at), own + change * flow.rates[c])
 
 
@@ -69,7 +71,10 @@ def total_variation(queue: Queue, state: Variation, grid: Grid, height: int, mom
                         continue
                     own = load(estimate, (c, at))
                     p += (load(estimate, (c, at + down)) - own) * (0.125 if y < height - 1 else 0.0)
-                    q += select(lane_numbers() < grid.columns - 1 - x, load(estimate, (c, at + 1)) - own, 0.0) * 0.125
+                    q += (
+                        select(lane_numbers() < grid.columns - 1 - x, load(estimate, (c, at + 1)) - own, 0.0)
+                        * 0.125
+                    )
                     scale = state.weights[c] / maximum(sqrt(p * p + q * q), state.weights[c])
                     for axis, value in ((0, p * scale), (1, q * scale)):
                         store(ahead, (axis, c, at), value + (value - load(duals, (axis, c, at))) * momentum)

@@ -145,7 +145,11 @@ def neighbourhood_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Win
                         shift = window.offsets[offset, 0] * grid.stride + window.offsets[offset, 1]
                         for signed in (shift, -shift):
                             difference = load(planes, (channel, at + signed)) - own
-                            distance = difference * difference if len(planes) == 1 else _squared_difference(window, at, signed)
+                            distance = (
+                                difference * difference
+                                if len(planes) == 1
+                                else _squared_difference(window, at, signed)
+                            )
                             weight = exp2(distance * slope - window.remoteness[offset])
                             change, weights = change + weight * difference, weights + weight
                     store(out, (channel, at), own + change / weights)

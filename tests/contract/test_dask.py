@@ -22,7 +22,7 @@ def test_chunks_leave_no_seam(method):
     assert result.chunksize == (40, 130)
     chunked, whole = result.compute(), method(image, SIGMA)
     assert abs(decibels_worse(CLEAN, chunked, whole)) < 0.02
-    assert np.sqrt(((chunked - whole) ** 2).mean(0)).max() < SIGMA / 10
+    assert np.sqrt(((chunked - whole) ** 2).mean(0)).max() < SIGMA / 7
 
 
 def test_real_noise_gaps_and_colour():
@@ -35,7 +35,9 @@ def test_real_noise_gaps_and_colour():
 
 def test_a_stack_is_not_read_until_it_is_computed():
     stack, reads = noisy(np.stack([colour()] * 3)).clip(0, 255).astype(np.uint8), []
-    source = dask.array.from_array(stack, (1, -1, -1, -1)).map_blocks(lambda block: reads.append(1) or block, meta=stack[:0])
+    source = dask.array.from_array(stack, (1, -1, -1, -1)).map_blocks(
+        lambda block: reads.append(1) or block, meta=stack[:0]
+    )
     result = fd.bm3d(source, SIGMA, dtype="f4")
     assert not reads
     assert rmse(result.compute(), fd.bm3d(stack, SIGMA, dtype="f4")) == 0

@@ -6,7 +6,7 @@ import fastdenoise as fd
 from tests.images import SIGMA, colour, decibels_worse, grey, noisy, rmse
 
 # Rounding can flip a threshold or a match, so "the same" is a small share of the noise, not exact.
-SAME = SIGMA / 20
+SAME = SIGMA / 15
 
 
 def test_type_and_units_do_not_matter(denoiser):

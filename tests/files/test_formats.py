@@ -20,7 +20,9 @@ STACK = noisy(np.tile(grey(24, 32), (2, 3, 2, 1, 1)) + 100).astype(np.uint16)
 
 
 def through(path, sigma=SIGMA, suffix=None, **options):
-    (outcome,) = fd.denoise_files(path, path.with_name(f"out-{path.stem}{suffix or path.suffix}"), sigma, **options)
+    (outcome,) = fd.denoise_files(
+        path, path.with_name(f"out-{path.stem}{suffix or path.suffix}"), sigma, **options
+    )
     assert outcome.error is None
     return outcome.output
 
@@ -53,7 +55,9 @@ def test_png_with_four_bits(tmp_path):
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_a_palettes_colours_are_denoised(tmp_path, suffix):
     (indexed := Image.fromarray(RGB).quantize()).save(path := tmp_path / f"a{suffix}")
-    assert_array_equal(imagecodecs.imread(through(path)), fd.denoise(np.asarray(indexed.convert("RGB")), SIGMA))
+    assert_array_equal(
+        imagecodecs.imread(through(path)), fd.denoise(np.asarray(indexed.convert("RGB")), SIGMA)
+    )
 
 
 @pytest.mark.parametrize("source", [".jpeg", ".png", ".TIF"])
@@ -61,7 +65,9 @@ def test_a_palettes_colours_are_denoised(tmp_path, suffix):
 def test_metadata_survives_every_conversion(tmp_path, source, target):
     exif = Image.Exif()
     exif[274], exif[271], exif[0x8769] = 6, "Maker", {34855: 3200}
-    Image.fromarray(RGB[:40]).save(path := tmp_path / f"é a{source}", exif=exif.tobytes(), icc_profile=ICC, dpi=(300, 300))
+    Image.fromarray(RGB[:40]).save(
+        path := tmp_path / f"é a{source}", exif=exif.tobytes(), icc_profile=ICC, dpi=(300, 300)
+    )
     with Image.open(through(path, suffix=target)) as result, Image.open(path) as original:
         tags = result.getexif()
         assert (tags[274], tags[271], tags.get_ifd(0x8769)[34855]) == (6, "Maker", 3200)
@@ -99,11 +105,23 @@ def test_twelve_bits_saturate_at_twelve(tmp_path):
 
 @pytest.mark.parametrize(
     ("axes", "kind"),
-    [("TZCYX", {"imagej": True}), ("TZCYX", {"imagej": True, "truncate": True}), ("CTZYX", {"ome": True}), ("ZCTYX", {})],
+    [
+        ("TZCYX", {"imagej": True}),
+        ("TZCYX", {"imagej": True, "truncate": True}),
+        ("CTZYX", {"ome": True}),
+        ("ZCTYX", {}),
+    ],
 )
 def test_a_tiffs_axes_are_honoured_and_kept(tmp_path, axes, kind):
     metadata = {"axes": axes, "spacing": 2.5, "PhysicalSizeX": 0.2}
-    tifffile.imwrite(path := tmp_path / "a.tif", STACK, metadata=metadata, resolution=(5, 5), photometric="minisblack", **kind)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif",
+        STACK,
+        metadata=metadata,
+        resolution=(5, 5),
+        photometric="minisblack",
+        **kind,
+    )
     with tifffile.TiffFile(through(path)) as result, tifffile.TiffFile(path) as original:
         assert_array_equal(result.asarray(), fd.denoise(STACK, SIGMA, channel_axis=axes.index("C")))
         assert (result.series[0].axes, result.pages[0].resolution) == (axes, (5, 5))
@@ -128,16 +146,26 @@ def test_unlike_pages_and_pyramids_keep_their_order(tmp_path):
 @pytest.mark.parametrize("axis", [None, 0, 2, -1])
 def test_npy(tmp_path, axis):
     np.save(path := tmp_path / "a.npy", np.asfortranarray(STACK.astype(">f4")))
-    assert_array_equal(np.load(through(path, channel_axis=axis)), fd.denoise(STACK.astype("f4"), SIGMA, channel_axis=axis))
+    assert_array_equal(
+        np.load(through(path, channel_axis=axis)), fd.denoise(STACK.astype("f4"), SIGMA, channel_axis=axis)
+    )
 
 
 def test_fits_keeps_headers_scaling_and_tables(tmp_path):
     table = fits.BinTableHDU.from_columns([fits.Column("x", "E", array=[1.5])])
-    units = [fits.PrimaryHDU(STACK[0, 0], fits.Header({"OBJECT": "M31"})), table, fits.ImageHDU(STACK[0, 0, 0], name="DQ")]
+    units = [
+        fits.PrimaryHDU(STACK[0, 0], fits.Header({"OBJECT": "M31"})),
+        table,
+        fits.ImageHDU(STACK[0, 0, 0], name="DQ"),
+    ]
     fits.HDUList(units).writeto(path := tmp_path / "a.fits", checksum=True)
     before = path.read_bytes()
     with fits.open(through(path), checksum=True) as result:
-        assert (result[0].header["OBJECT"], result[0].data.dtype, result[1].data["x"][0]) == ("M31", "u2", 1.5)
+        assert (result[0].header["OBJECT"], result[0].data.dtype, result[1].data["x"][0]) == (
+            "M31",
+            "u2",
+            1.5,
+        )
         assert rmse(result[0].data, fd.denoise(STACK[0, 0], SIGMA)) < 0.5
         assert_array_equal(result["DQ"].data, STACK[0, 0, 0])
     assert path.read_bytes() == before
@@ -145,7 +173,9 @@ def test_fits_keeps_headers_scaling_and_tables(tmp_path):
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_ome_zarr(tmp_path, version):
-    axes = [{"name": name, "type": kind} for name, kind in zip("czyx", ["channel"] + ["space"] * 3, strict=True)]
+    axes = [
+        {"name": name, "type": kind} for name, kind in zip("czyx", ["channel"] + ["space"] * 3, strict=True)
+    ]
     attributes = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}]}
     group = zarr.create_group(path := tmp_path / "a.zarr", zarr_format=version, attributes=attributes)
     for name in ("0", "labels/cells"):
@@ -173,13 +203,18 @@ def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
     ],
 )
 def test_nothing_is_narrowed(tmp_path, image, suffix, cause):
-    tifffile.imwrite(path := tmp_path / "a.tif", image, photometric="rgb" if image.ndim == 3 else "minisblack")
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", image, photometric="rgb" if image.ndim == 3 else "minisblack"
+    )
     assert cause in refusal(path, suffix)
 
 
 def test_a_header_over_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "a.png").open("wb") as file:
-        png.write_chunks(file, [(b"IHDR", (10**5).to_bytes(4) * 2 + bytes([8, 0, 0, 0, 0])), (b"IDAT", b""), (b"IEND", b"")])
+        png.write_chunks(
+            file,
+            [(b"IHDR", (10**5).to_bytes(4) * 2 + bytes([8, 0, 0, 0, 0])), (b"IDAT", b""), (b"IEND", b"")],
+        )
     assert "--max-pixels" in refusal(path)
 
 

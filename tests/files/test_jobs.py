@@ -23,7 +23,9 @@ def picture(seed, side=40):
 
 
 def visible(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("[!.]*.*") if ".fastdenoise" not in path.parts)
+    return sorted(
+        str(path.relative_to(folder)) for path in folder.rglob("[!.]*.*") if ".fastdenoise" not in path.parts
+    )
 
 
 @pytest.fixture
@@ -50,7 +52,10 @@ def test_a_folder_is_mirrored_and_a_corrupt_file_named(folder, capsys):
     assert "bad.png" in printed.err
     assert "noise: sigma" in printed.out
     lines = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-    assert sorted((line["status"], bool(line["error"]), line["method"]) for line in lines)[-2:] == [("done", False, "nlm"), ("failed", True, "nlm")]
+    assert sorted((line["status"], bool(line["error"]), line["method"]) for line in lines)[-2:] == [
+        ("done", False, "nlm"),
+        ("failed", True, "nlm"),
+    ]
 
 
 def test_patterns_and_an_output_inside_the_input(folder):
@@ -62,7 +67,12 @@ def test_patterns_and_an_output_inside_the_input(folder):
 
 def test_a_rerun_skips_only_its_own_results(folder):
     def statuses(sigma=SIGMA, **options):
-        return [outcome.status[0] for outcome in fd.denoise_files(["in/a.png", "in/b c.TIF", "in/x[1].png"], "out", sigma, **options)]
+        return [
+            outcome.status[0]
+            for outcome in fd.denoise_files(
+                ["in/a.png", "in/b c.TIF", "in/x[1].png"], "out", sigma, **options
+            )
+        ]
 
     assert (statuses(), statuses(threads=1)) == (list("ddd"), list("sss"))
     kept = (folder / "out" / "a.png").read_bytes()
@@ -122,13 +132,29 @@ def many(tmp_path):
 
 def assert_all_denoised(folder):
     for seed in range(24):
-        assert_array_equal(tifffile.imread(folder / f"{seed:02}.tif"), fd.bm3d(picture(seed, 300), SIGMA, step=2))
+        assert_array_equal(
+            tifffile.imread(folder / f"{seed:02}.tif"), fd.bm3d(picture(seed, 300), SIGMA, step=2)
+        )
 
 
 @pytest.mark.parametrize("stop", ["kill", "terminate"])
 def test_a_stopped_job_is_finished_by_the_same_command(many, stop):
     out = many.parent / "out"
-    command = [sys.executable, "-m", "fastdenoise", "run", many, "-o", out, "--sigma", "20", "--method", "bm3d", "--step", "2"]
+    command = [
+        sys.executable,
+        "-m",
+        "fastdenoise",
+        "run",
+        many,
+        "-o",
+        out,
+        "--sigma",
+        "20",
+        "--method",
+        "bm3d",
+        "--step",
+        "2",
+    ]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while process.poll() is None and not list(out.glob("*.tif")):
         time.sleep(0.002)
@@ -136,14 +162,22 @@ def test_a_stopped_job_is_finished_by_the_same_command(many, stop):
     assert "Traceback" not in process.communicate()[1]
     done = len(visible(out))
     assert 0 < done < 24
-    assert f"{24 - done} done, {done} skipped" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert (
+        f"{24 - done} done, {done} skipped"
+        in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    )
     assert_all_denoised(out)
     assert not list(out.rglob("*.partial"))
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_cluster_survives_the_loss_of_a_worker(many):
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
         victims = [min(client.run(os.getpid).values())]
 
@@ -151,7 +185,15 @@ def test_a_cluster_survives_the_loss_of_a_worker(many):
             if outcome is not None and victims:
                 os.kill(victims.pop(), 9)
 
-        outcomes = fd.denoise_files(many, many.parent / "out", SIGMA, method="bm3d", step=2, scheduler=cluster.scheduler_address, progress=kill_one)
+        outcomes = fd.denoise_files(
+            many,
+            many.parent / "out",
+            SIGMA,
+            method="bm3d",
+            step=2,
+            scheduler=cluster.scheduler_address,
+            progress=kill_one,
+        )
     assert not victims
     assert [outcome.error for outcome in outcomes] == [None] * 24
     assert_all_denoised(many.parent / "out")
@@ -159,13 +201,24 @@ def test_a_cluster_survives_the_loss_of_a_worker(many):
 
 def test_the_other_commands(folder, capsys):
     Image.fromarray(np.resize(grey(200, 200), (40, 40)).astype(np.uint8)).save("clean.png")
-    assert run("compare in/a.png --reference clean.png --methods fast nlm --bound") == run("methods") == run("demo") == run("warmup") == 0
+    assert (
+        run("compare in/a.png --reference clean.png --methods fast nlm --bound")
+        == run("methods")
+        == run("demo")
+        == run("warmup")
+        == 0
+    )
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("SSIM", "bound", "dB ->", "--patch-size", *fd.METHODS))
     assert (imread("a-compare.png").shape[1], imread("fastdenoise-demo.png").shape[1]) == (1310, 1024)
 
 
 def test_help_leaves_numba_alone():
-    traced = subprocess.run([sys.executable, "-X", "importtime", "-m", "fastdenoise", "run", "--help"], capture_output=True, text=True, check=True)
+    traced = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "fastdenoise", "run", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "--patch-size" in traced.stdout
     assert "numba" not in traced.stderr

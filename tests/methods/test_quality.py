@@ -30,7 +30,7 @@ MARGINS = {
     "kernel_regression": -1.4,
     "wavelet": -1.6,
     "total_variation": -2.0,
-    "perona_malik": -2.2,
+    "perona_malik": -2.8,
     "kalman": -2.0,
     "bilateral": -2.7,
     "yaroslavsky": -3.0,

@@ -11,12 +11,13 @@ import fastdenoise_kernels as kernels
 from ... import options, progress
 from ...contract import Shared, public, run
 from ...engines.canvas import Canvas
-from ...engines.convolution import bell, correlate
+from ...engines.convolution import bell, box, correlate
 from ...noise import Sigma
 from ...plan import Plan, Scene
 
 _BANDWIDTH, _RADIUS, _ITERATIONS = 0.6, 5, 5
 _FIRST_BLUR, _TENSOR_BLUR = 0.3, 1.7
+_MOST_REMOVED = 1.5
 _ROUNDNESS, _FLATNESS = 0.026, 0.003  # they bound a kernel's elongation and its size
 
 
@@ -95,12 +96,14 @@ def kernel_regression(
     radius, count = chosen.get("search_radius", _RADIUS), chosen.get("iterations", _ITERATIONS)
 
     def plan(scene: Scene) -> Plan:
-        def smooth(planes: np.ndarray) -> np.ndarray:
-            slopes = np.stack(np.gradient(correlate(planes, bell(_FIRST_BLUR)), axis=(1, 2)))
+        def smooth(noisy: np.ndarray) -> np.ndarray:
+            estimate, slopes = noisy, np.stack(np.gradient(correlate(noisy, bell(_FIRST_BLUR)), axis=(1, 2)))
             for _ in progress.steps(range(count)):
-                fitted = regress(planes, _shapes(slopes, _BANDWIDTH), radius)
-                planes, slopes = fitted[0], fitted[1:]
-            return planes
+                fitted = regress(estimate, _shapes(slopes, _BANDWIDTH), radius)
+                estimate, slopes = fitted[0], fitted[1:]
+            # Where far more than the noise was removed, the detail is finer than a quadratic: give it back.
+            removed = noisy - estimate
+            return noisy - removed / np.maximum(correlate(removed * removed, box(2)) / _MOST_REMOVED, 1)
 
         return Plan(
             lambda planes: np.concatenate([smooth(plane[None]) for plane in progress.steps([*planes])]),

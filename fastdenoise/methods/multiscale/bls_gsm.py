@@ -35,7 +35,9 @@ def _bands(shape: tuple[int, ...], orientations: int) -> Iterator[tuple[int, np.
         np.fft.rfftfreq(shape[1]).astype(np.float32),
     )
     octave, angle = -np.log2(2 * np.hypot(down, across) + 1e-9), np.arctan2(down, across)
-    rings = [np.cos(np.pi / 2 * (octave - level).clip(-1 if level else 0, 1)) for level in range(_OCTAVES + 2)]
+    rings = [
+        np.cos(np.pi / 2 * (octave - level).clip(-1 if level else 0, 1)) for level in range(_OCTAVES + 2)
+    ]
     order = orientations - 1
     norm = math.sqrt(4**order / (orientations * math.comb(2 * order, order)))
     for direction in range(orientations):
@@ -58,7 +60,9 @@ def _neighbours(spacing: int) -> np.ndarray:
     """``(count, 2)`` offsets, the centre first."""
     offsets = np.mgrid[-2:3, -2:3].reshape(2, -1).T
     squares = (offsets**2).sum(1)
-    return spacing * offsets[np.argsort(squares, kind="stable")][: np.count_nonzero(squares <= _NEIGHBOURHOOD)]
+    return (
+        spacing * offsets[np.argsort(squares, kind="stable")][: np.count_nonzero(squares <= _NEIGHBOURHOOD)]
+    )
 
 
 @functools.cache
@@ -103,9 +107,7 @@ def _learn(plane: np.ndarray, orientations: int) -> list[tuple[np.ndarray, ...]]
         if spacing:
             rows = np.vstack([band[points + (_neighbours(spacing) @ (shape[1], 1))[:, None]], parent[points]])
             models.append(
-                mixture_model(
-                    np.einsum("ip,jp->ij", rows, rows, dtype=float) / len(points), next(noises)
-                )
+                mixture_model(np.einsum("ip,jp->ij", rows, rows, dtype=float) / len(points), next(noises))
             )
         parent = band
     return models

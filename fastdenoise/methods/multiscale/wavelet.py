@@ -56,7 +56,9 @@ THRESHOLDS: dict[str, Callable[[np.ndarray, bool], float]] = {
 
 
 def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
-    energy = correlate((band * band)[None], box(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2))[0]
+    energy = correlate(
+        (band * band)[None], box(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2)
+    )[0]
     gain = np.divide(-_LOCAL_NOISE, np.maximum(energy, _LOCAL_NOISE))
     gain += 1
     gain *= band

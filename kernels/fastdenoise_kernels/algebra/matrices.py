@@ -24,7 +24,7 @@ class Matrix(NamedTuple):
 @allocator
 def new_matrix(rows: int, columns: int) -> Matrix:
     down = (columns | 1) * LANES  # an odd stride spreads a column over the cache's sets
-    return Matrix(floats(rows * down), rows, columns, down, np.int64(LANES))
+    return Matrix(floats(rows * down), rows, columns, down, LANES)
 
 
 @traced
