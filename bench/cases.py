@@ -34,7 +34,7 @@ RACES["nlm"] = Race({"peer scikit-image": peers.skimage_nlm, "peer OpenCV": peer
 RACES["nlm, one thread"] = Race(
     {"peer nlm-ispc": peers.nlm_ispc, "nlm, radius 3": _alone(fd.nlm, search_radius=3)}
 )
-for _name in ("ksvd", "nlm", "bm3d"):
+for _name in ("ksvd", "nlm", "bm3d", "epll"):
     OURS[f"sos-{_name}"] = functools.partial(fd.sos, denoiser=fd.METHODS[_name])
 OURS |= {
     f"patch_pca-{scope}": functools.partial(fd.patch_pca, scope=scope) for scope in ("global", "hierarchical")

@@ -33,8 +33,11 @@ def cases():
     yield "Dask", dask.array.from_array(grey, 200), {"sigma": 25}
 
 
-def rows(names):
+def rows(names=()):
     inputs = list(cases())
+    names = names or [name for name in OURS if not name.startswith(("sos", "patch_pca-"))]
+    yield "Time per value as a multiple of that for a 384² grey image. Memory is the peak there, in float32 copies,"
+    yield "which includes each method's fixed share.\n"
     yield "| Method | ns per pixel | Float32 copies | " + " | ".join(label for label, *_ in inputs[1:]) + " |"
     yield "|---" * (len(inputs) + 2) + "|"
     for name in names:
@@ -58,5 +61,5 @@ def rows(names):
 
 
 if __name__ == "__main__":
-    for row in rows(sys.argv[1:] or [name for name in OURS if not name.startswith("sos")]):
+    for row in rows(sys.argv[1:]):
         print(row, flush=True)

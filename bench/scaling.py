@@ -35,7 +35,7 @@ def median_seconds(function, *arguments, rounds=9, **options):
     return float(np.median(times))
 
 
-def main():
+def rows():
     with tempfile.TemporaryDirectory() as folder:
 
         def process(code):
@@ -45,12 +45,12 @@ def main():
             environment = os.environ | {"NUMBA_CACHE_DIR": folder}
             return subprocess.check_output([sys.executable, script], env=environment, text=True)
 
-        print(f"first call ever: {median_seconds(process, _FIRST_CALL, rounds=1):.1f} s")
+        yield (f"- First call ever: {median_seconds(process, _FIRST_CALL, rounds=1):.1f} s")
         warm, trivial = median_seconds(process, _FIRST_CALL), median_seconds(process, _TRIVIAL)
-        print(f"new process, warm cache: {warm:.2f} s, {warm / trivial:.2f}x a trivial Numba program")
-        print(f"peak memory at 4096x4096: {float(process(_MEMORY)):.1f} float32 copies")
+        yield (f"- New process, warm cache: {warm:.2f} s, {warm / trivial:.2f}x a trivial Numba program")
+        yield (f"- Peak memory at 4096x4096: {float(process(_MEMORY)):.1f} float32 copies")
 
-    print("| Side | PSNR | ns per pixel, 1 thread | 2 threads | Speed-up |\n|---|---|---|---|---|")
+    yield ("\n| Side | PSNR | ns per pixel, 1 thread | 2 threads | Speed-up |\n|---|---|---|---|---|")
     for side, rounds in ((128, 201), (512, 21), (1024, 15), (4096, 3)):
         clean = data.scene(side)
         noisy = data.add_noise(clean, 25)
@@ -60,8 +60,9 @@ def main():
             [median_seconds(fd.bm3d, noisy, 25, threads=n, rounds=1) for n in (1, 2)] for _ in range(rounds)
         ]
         one, two = np.median(times, axis=0) / side**2 * 1e9
-        print(f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
+        yield (f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
 
 
 if __name__ == "__main__":
-    main()
+    for row in rows():
+        print(row, flush=True)

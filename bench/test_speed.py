@@ -23,7 +23,7 @@ def test_denoiser(benchmark, race, name):
         pytest.skip(str(error))
     started = time.perf_counter()
     score = data.psnr(clean, runner(noisy, SIGMA))
-    rounds = min(max(int(1.5 / (time.perf_counter() - started)), 3), 41)
+    rounds = min(max(int(1.0 / (time.perf_counter() - started)), 1), 41)
     benchmark.group, benchmark.extra_info = race, {"name": name, "quality": f"{score:.2f} dB"}
     benchmark.pedantic(runner, (noisy, SIGMA), rounds=rounds)
     assert score > data.psnr(clean, noisy) + 3

@@ -1,6 +1,6 @@
 """The classical image denoisers, as fast parallel kernels behind one API."""
 
-from . import sparse
+from . import methods, sparse
 from .batch import denoise_files
 from .boosting import (
     BOOSTERS,
@@ -14,34 +14,8 @@ from .boosting import (
     whiten_residual,
 )
 from .bound import denoising_bound
-from .methods import (
-    METHODS,
-    bilateral,
-    bls_gsm,
-    bm3d,
-    bm3d_sapca,
-    curvature_motion,
-    epll,
-    gaussian,
-    group_sparse_variational,
-    ica,
-    kalman,
-    kernel_regression,
-    ksvd,
-    lowpass,
-    lpg_pca,
-    lssc,
-    ncsr,
-    nlm,
-    patch_pca,
-    perona_malik,
-    robust_pca,
-    total_variation,
-    wavelet,
-    wiener,
-    wnnm,
-    yaroslavsky,
-)
+from .methods import *  # noqa: F403
+from .methods import METHODS
 from .methods.statistical.mixture import fit_mixture
 from .metrics import psnr, ssim
 from .noise import NoiseModel, estimate_noise, estimate_sigma
@@ -51,46 +25,22 @@ __all__ = [
     "BOOSTERS",
     "METHODS",
     "NoiseModel",
-    "bilateral",
-    "bls_gsm",
-    "bm3d",
-    "bm3d_sapca",
     "bregman",
-    "curvature_motion",
     "denoise",
     "denoise_files",
     "denoising_bound",
     "diffusion",
-    "epll",
     "estimate_noise",
     "estimate_sigma",
     "fit_mixture",
-    "gaussian",
-    "group_sparse_variational",
-    "ica",
-    "kalman",
-    "kernel_regression",
-    "ksvd",
     "laplacian_regularize",
-    "lowpass",
-    "lpg_pca",
-    "lssc",
     "mc_sure",
-    "ncsr",
-    "nlm",
-    "patch_pca",
-    "perona_malik",
     "psnr",
-    "robust_pca",
     "saif",
     "sos",
     "sparse",
     "ssim",
-    "total_variation",
     "twicing",
-    "wavelet",
     "whiten_residual",
-    "wiener",
-    "wnnm",
-    "yaroslavsky",
 ]
+__all__ += methods.__all__

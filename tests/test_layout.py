@@ -1,4 +1,4 @@
-"""Imports run one way."""
+"""Imports run one way, and what is generated is up to date."""
 
 import ast
 from pathlib import Path
@@ -7,6 +7,7 @@ import pytest
 
 import fastdenoise
 import fastdenoise_kernels
+from scripts import write_api
 
 ROOT = Path(fastdenoise.__file__).parent
 # Each may import only those before it.
@@ -47,3 +48,7 @@ def test_kernels_stand_alone_and_only_policy_compiles():
         ]
         assert not any("fastdenoise" in line for line in imports)
         assert any("njit" in line for line in imports) == (path.name == "policy.py")
+
+
+def test_the_api_page_is_current():
+    assert write_api.PAGE.read_text(encoding="utf-8") == write_api.page()

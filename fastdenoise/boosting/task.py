@@ -14,7 +14,7 @@ from ..arrays.gaps import Region, bridge, missing
 from ..arrays.layout import as_image, find_channel_axis, from_frames, to_frames
 from ..arrays.sampling import mosaic
 from ..contract.channel import convert
-from ..contract.frames import empty_result, first_identical, planning_sample
+from ..contract.frames import empty_result, first_identical
 from ..contract.noise import settle_noise, users_image
 from ..contract.signature import Settings, Shared
 from ..contract.survey import choose_encoding
@@ -67,7 +67,7 @@ class Task:
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.of(frame := frames[index])
             originals = first_identical(frame)
-            encoding = choose_encoding(planning_sample(frame, region), noise, originals)
+            encoding = choose_encoding(Region.of(mosaic(frame)), noise, originals)
             keep, alive = encoding.encode(region)[1], to_frames(live, axis)[index]
             for channel in encoding.channels:
                 alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]

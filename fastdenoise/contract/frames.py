@@ -1,5 +1,6 @@
 """Planning and denoising one frame at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from .encoding import Encoding
 from .survey import choose_encoding
 
 _THINNEST = 8
+_VALUES_PER_BAND = 1 << 23
+_HALOS_PER_BAND = 8  # at least, so that halos add a quarter to the work at most
 
 
 def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
@@ -88,9 +91,21 @@ def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
     return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
 
 
-def planning_sample(frame: np.ndarray, region: Region) -> Region:
-    sample = mosaic(frame)
-    return region if sample is frame else Region.of(sample)
+def _apply_in_bands(recipe: Recipe, frame: np.ndarray, out: np.ndarray, guides: Sequence[np.ndarray]) -> None:
+    """A large frame goes a band of rows at a time, which bounds every method's working memory."""
+    (halo, alignment), height = recipe.footprint, frame.shape[1]
+    halo += -halo % alignment
+    count = max(
+        1, min(math.ceil(frame.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + _THINNEST))
+    )
+    rows = math.ceil(height / count / alignment) * alignment
+    for top in progress.steps(range(0, height, rows)):
+        start = max(top - halo, 0)
+        band = np.s_[:, start : top + rows + halo]
+        result = out if count == 1 else np.empty(out[band].shape, out.dtype)
+        recipe.apply(Region.of(frame[band]), result, *(Region.guide(guide[band]) for guide in guides))
+        if count > 1:
+            out[:, top : top + rows] = result[:, top - start : top - start + rows]
 
 
 def denoise_frames(
@@ -103,8 +118,10 @@ def denoise_frames(
 ) -> None:
     """Each frame of ``(*stack, channels, rows, columns)`` gets a plan of its own."""
     for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
-        region = Region.of(frame := frames[index])
-        recipe = Recipe.decide(
-            planner, planning_sample(frame, region), noise, first_identical(frame), strength
-        )
-        recipe.apply(region, out[index], *(Region.guide(guide[index]) for guide in guides))
+        frame, others = frames[index], [guide[index] for guide in guides]
+        sample = Region.of(blocks := mosaic(frame))
+        recipe = Recipe.decide(planner, sample, noise, first_identical(frame), strength)
+        if blocks is frame:
+            recipe.apply(sample, out[index], *map(Region.guide, others))
+        else:
+            _apply_in_bands(recipe, frame, out[index], others)

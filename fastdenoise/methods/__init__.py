@@ -30,32 +30,33 @@ from .pde.perona_malik import perona_malik
 from .pde.total_variation import total_variation
 from .statistical.epll import epll
 
-_ALL: tuple[Callable[..., np.ndarray], ...] = (
-    bilateral,
-    bls_gsm,
-    bm3d,
-    bm3d_sapca,
-    curvature_motion,
-    epll,
-    gaussian,
-    group_sparse_variational,
-    ica,
-    kalman,
-    kernel_regression,
-    ksvd,
-    lowpass,
-    lpg_pca,
-    lssc,
-    ncsr,
-    nlm,
-    patch_pca,
-    perona_malik,
-    robust_pca,
-    total_variation,
-    wavelet,
-    wiener,
-    wnnm,
-    yaroslavsky,
-)
-METHODS = {method.__name__: method for method in _ALL}
+__all__ = [
+    "bilateral",
+    "bls_gsm",
+    "bm3d",
+    "bm3d_sapca",
+    "curvature_motion",
+    "epll",
+    "gaussian",
+    "group_sparse_variational",
+    "ica",
+    "kalman",
+    "kernel_regression",
+    "ksvd",
+    "lowpass",
+    "lpg_pca",
+    "lssc",
+    "ncsr",
+    "nlm",
+    "patch_pca",
+    "perona_malik",
+    "robust_pca",
+    "total_variation",
+    "wavelet",
+    "wiener",
+    "wnnm",
+    "yaroslavsky",
+]
+
+METHODS: dict[str, Callable[..., np.ndarray]] = {name: globals()[name] for name in __all__}
 """Every method by name. Each is called as ``method(image, sigma=None, **options)``."""

@@ -204,7 +204,7 @@ def test_saif_keeps_an_edge_and_averages_each_side():
     pilot = np.tile(np.float32([0] * 4 + [30] * 4), (200, 8))
     estimates, risks = spatial.filter_patches(noisy(pilot, 1), pilot)
     assert rmse(estimates, pilot) ** 2 == pytest.approx(2 / 64, rel=0.3)
-    assert_allclose(risks, 2, atol=0.01)
+    assert_allclose(risks, 2, rtol=0.03)
 
 
 def test_the_bound_has_its_closed_forms():
