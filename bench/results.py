@@ -132,8 +132,9 @@ def quality_rows():
 def race_rows(races):
     yield "| Race | Runner | On that input | ms | Speed against the first |\n|---|---|---|---|---|"
     for race, runners in races.items():
+        first = next(iter(runners.values()))[0]
         for name, (seconds, quality) in runners.items() if race != "grey" else ():
-            yield f"| {race} | {name} | {quality} | {seconds * 1e3:.1f} | {next(iter(runners.values()))[0] / seconds:.1f} |"
+            yield f"| {race} | {name} | {quality} | {seconds * 1e3:.1f} | {first / seconds:.1f} |"
 
 
 def boosting_rows(races):

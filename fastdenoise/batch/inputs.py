@@ -87,6 +87,8 @@ def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> list[tupl
         target = (output if names_a_file else output / relative).absolute()
         if (key := _identity(target)) in sources:
             raise ValueError(f"{target} is an input, and inputs are never overwritten; choose another output")
+        if source.is_dir() and source.resolve() in target.resolve().parents:
+            raise ValueError(f"{target} lies inside the input {source}; choose another output")
         if (other := pairs.setdefault(key, (source.absolute(), target))[0]).resolve() != source.resolve():
             raise ValueError(f"{other} and {source.absolute()} would both be written to {target}")
     return list(pairs.values())

@@ -30,6 +30,14 @@ def _described(value: Any) -> Any:
     return float(value) if isinstance(value, int | np.number) else value
 
 
+def _blockwise(array: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    return (
+        function(array, *arguments)
+        if isinstance(array, np.ndarray)
+        else array.map_blocks(function, *arguments)
+    )
+
+
 @dataclass(frozen=True)
 class Treatment:
     sigma: Sigma = None
@@ -90,9 +98,12 @@ class Treatment:
             shared.pop("progress")
         read = functools.lru_cache(1)(series.read)
         shape = (*series.stack, len(measured), *series.shape[-2:])
-        colours = replace(
-            series, shape=shape, read=lambda index: read(index)[measured] if series.alpha else read(index)
-        )
+
+        def measurements(index: tuple[int, ...]) -> Any:
+            frame = read(index)[measured] if series.alpha else read(index)
+            return frame if series.no_data is None else _blockwise(frame, np.ma.masked_equal, series.no_data)
+
+        colours = replace(series, shape=shape, read=measurements)
         noise = stated_noise(self.sigma, self.noise, len(measured))
         if noise is None:
             samples = stack_sample(colours)
@@ -108,6 +119,8 @@ class Treatment:
             result = self.function(
                 colours[index], noise=noise, strength=self.strength, channel_axis=-3, **shared
             )
+            if series.no_data is not None:
+                result = _blockwise(result, np.ma.getdata)
             if series.bits:
                 result = result.clip(0, 2**series.bits - 1)
             if not series.alpha:

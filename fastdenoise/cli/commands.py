@@ -62,6 +62,8 @@ def compare(image: Path, output: Path | None = None, overwrite: bool = False, **
         raise ValueError(f"{output} is an input, and inputs are never overwritten")
     if output.exists() and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
+    if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".tif", ".tiff") or not output.parent.is_dir():
+        raise ValueError(f"{output} must be a PNG, JPEG or TIFF in a folder that exists")
     sheet, captions = contact_sheet(image, **given)
     sheet.save(output)
     say("\n".join([*captions, f"Contact sheet: {output}"]))

@@ -74,7 +74,9 @@ def contact_sheet(
 ) -> tuple[Image.Image, list[str]]:
     """The sheet, and its captions as lines of text."""
     noisy, peak = _middle_frame(path, max_pixels, channel_axis)
-    clean = None if reference is None else _middle_frame(reference, max_pixels, channel_axis)[0]
+    clean, clean_peak = (None, 0) if reference is None else _middle_frame(reference, max_pixels, channel_axis)
+    if peak and clean_peak and peak != clean_peak:
+        raise ValueError(f"the reference's values run to {clean_peak}, but the image's to {peak}")
     if bound and clean is None:
         raise ValueError("--bound needs --reference")
     if clean is not None and clean.shape != noisy.shape:

@@ -1,6 +1,7 @@
 """The way from a user's frame to the planes that methods see, and back."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ _HEADROOM = 1000.0  # in sigmas: pixels further outside the bulk would swamp flo
 _LEARNING_HEADROOM = 4.0
 _PIXELS_PER_BLOCK = 1 << 17  # conversions run on blocks that stay in the cache
 _FLUX_WINDOW = 49
+_ROUNDING_LOSS = 0.1
 
 
 def _row_blocks(plane: np.ndarray) -> list[slice]:
@@ -25,6 +27,14 @@ def _mix(planes: np.ndarray, matrix: np.ndarray) -> None:
     if matrix.size > 1 or (matrix != 1).any():
         for rows in _row_blocks(planes[0]):
             planes[:, rows] = np.einsum("ij,jyx->iyx", matrix.astype(np.float32), planes[:, rows])
+
+
+def _warn_if_rounded_away(values: np.ndarray, rounded: np.ndarray) -> None:
+    if abs(float(rounded.mean()) - float(values.mean())) > _ROUNDING_LOSS * abs(float(values.mean())):
+        message = (
+            "rounding these few counts to integers changes their brightness; pass dtype=float, or give floats"
+        )
+        warnings.warn(message, UserWarning, stacklevel=2)
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,8 @@ class Encoding:
                         channel,
                     )
                 out[at] = convert(values, out.dtype)
+                if channel.sparse and out.dtype.kind != "f":
+                    _warn_if_rounded_away(values, out[at])
                 if np.any(kept):
                     np.copyto(out[at], convert(source[at], out.dtype), "unsafe", where=kept)
             for copy in channel.copies:

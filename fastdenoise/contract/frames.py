@@ -18,6 +18,7 @@ from .encoding import Encoding
 from .survey import choose_encoding
 
 _THINNEST = 8
+_GAP_GRID = 4  # gaps are bridged on cells of 2 and 4 pixels
 _VALUES_PER_BAND = 1 << 23
 _HALOS_PER_BAND = 8  # at least, so that halos add a quarter to the work at most
 
@@ -54,7 +55,7 @@ class Recipe:
         return (
             (0, 1)
             if self.plan is None
-            else (self.plan.halo + self.encoding.halo + FILL_SIDE, self.plan.alignment)
+            else (self.plan.halo + self.encoding.halo + FILL_SIDE, math.lcm(self.plan.alignment, _GAP_GRID))
         )
 
     def apply(self, region: Region, out: np.ndarray, *guides: Region) -> None:

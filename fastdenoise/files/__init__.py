@@ -31,9 +31,9 @@ def format_of(path: Path) -> ModuleType:
 def open_source(path: Path, max_pixels: int, channel_axis: ChannelAxis = "auto") -> Source:
     """Read a file's header. Use the result in a ``with`` statement."""
     reader = format_of(path).File
-    source: Source = (
-        reader(path, channel_axis) if FORMATS[path.suffix.lower()] in _WITHOUT_AXES else reader(path)
-    )
+    if channel_axis != "auto" and FORMATS[path.suffix.lower()] not in _WITHOUT_AXES:
+        raise FileError("it states its own axes, so channel_axis does not apply")
+    source: Source = reader(path) if channel_axis == "auto" else reader(path, channel_axis)
     try:
         source.check(max_pixels)
     except FileError:

@@ -8,9 +8,9 @@ from astropy.io import fits
 
 from ..arrays.layout import ChannelAxis, find_channel_axis, to_frames
 from ..contract.channel import convert
-from .source import Process, Series, Source
+from .source import FileError, Process, Series, Source, is_ancillary
 
-_FLAG_EXTENSIONS = {"DQ", "MASK", "FLAGS", "ERR", "VAR", "IVAR", "WHT", "WEIGHT", "CON", "UNCERT"}
+_BLOCK = 2880
 
 
 class File(Source):
@@ -23,8 +23,14 @@ class File(Source):
         self.images = [
             unit
             for unit in self.units
-            if unit.is_image and len(unit.shape) > 1 and unit.name not in _FLAG_EXTENSIONS
+            if unit.is_image and len(unit.shape) > 1 and not is_ancillary(unit.name)
         ]
+        last = self.units.fileinfo(len(self.units) - 1)
+        if (
+            not -_BLOCK < path.stat().st_size - last["datLoc"] - last["datSpan"] <= 0
+        ):  # padding is often left off
+            self.close()
+            raise FileError("it is truncated or damaged: its length does not match its headers")
         self.series = [self._series(unit) for unit in self.images]
 
     def _frames(self, array: np.ndarray) -> np.ndarray:
@@ -59,6 +65,13 @@ class File(Source):
                     stored.dtype,
                 )
                 stored[index][changed] = np.where(values == blank, stored[index][changed], values)
+            if (
+                isinstance(unit, fits.CompImageHDU) and stored.dtype.kind == "f"
+            ):  # its own scheme would quantise again
+                lossless = fits.CompImageHDU(
+                    unit.data, unit.header, compression_type="GZIP_2", quantize_level=0
+                )
+                self.units[self.units.index(unit)] = lossless
         self.units.writeto(
             target, output_verify="ignore", checksum=any("CHECKSUM" in unit.header for unit in self.units)
         )

@@ -1,6 +1,7 @@
 """JPEG. Pixels stay in their stored order, and the orientation tag with them."""
 
 import io
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ def _save(target: Path, frame: np.ndarray, extras: dict[str, Any]) -> None:
 class File(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.image = image = JpegImagePlugin.JpegImageFile(io.BytesIO(path.read_bytes()))
+        try:
+            self.image = image = JpegImagePlugin.JpegImageFile(io.BytesIO(path.read_bytes()))
+        except SyntaxError as error:
+            raise FileError(f"it is damaged, or another format under a JPEG's name ({error})") from error
         shape = (len(image.getbands()), image.height, image.width)
         self.series = [
             Series(shape, np.dtype(np.uint8), lambda _: planar(np.asarray(image)), inks=image.mode == "CMYK")
@@ -36,6 +40,10 @@ class File(Source):
         )
 
     def rewrite(self, target: Path, process: Process) -> None:
+        if "mp" in self.image.info:
+            warnings.warn(
+                f"{self.path} embeds further pictures, which the result leaves out", UserWarning, stacklevel=2
+            )
         extras = {name: value for name in ("xmp", "comment") if (value := self.image.info.get(name))}
         captions = [data for marker, data in self.image.applist if marker == _IPTC_MARKER]
         extras["extra"] = b"".join(b"\xff\xed" + (len(data) + 2).to_bytes(2) + data for data in captions)

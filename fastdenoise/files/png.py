@@ -41,7 +41,10 @@ class File(Source):
         super().__init__(path)
         self.data = path.read_bytes()
         header = png.Reader(bytes=self.data)
-        header.preamble()
+        try:
+            header.preamble()
+        except png.Error as error:
+            raise FileError(f"it is damaged, or another format under a PNG's name ({error})") from error
         # A palette widens to its colours, and a transparent colour to an alpha channel.
         self.widened = bool(header.colormap or header.trns)
         channels = (3 if header.colormap else header.planes) + bool(header.trns)

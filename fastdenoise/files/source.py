@@ -1,6 +1,7 @@
 """What all formats have in common."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,17 @@ import numpy as np
 
 MAX_PIXELS = 400_000_000
 """The default limit on one frame, its channels counted separately."""
+
+
+_ANCILLARY = re.compile(
+    r"(^|[^a-z])(dq|qual|bpm|mask|flag|label|seg|table|err|unc|rms|sigma|i?var|wh?t|wgt|weight|con$|ctx|area|wave|psf"
+    r"|lat$|lon$|latitude|longitude)"
+)
+
+
+def is_ancillary(name: str) -> bool:
+    """Whether an array's name marks it as a mask, an error or coordinates, and so as no image to denoise."""
+    return bool(_ANCILLARY.search(name.lower()))
 
 
 class FileError(Exception):
@@ -26,6 +38,7 @@ class Series:
     alpha: tuple[int, ...] = ()  # channels that are no measurements
     bits: int | None = None  # where integers have fewer than their type
     inks: bool = False  # whether the channels are CMYK, or grey with 0 for white
+    no_data: float | None = None  # the value that marks a pixel as missing
     lazy: bool = False  # whether ``read`` gives Dask arrays
 
     def __getitem__(self, index: tuple[int, ...]) -> Any:

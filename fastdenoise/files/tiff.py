@@ -42,6 +42,7 @@ _REWRITTEN = {
     531,
     532,
 }
+_NO_DATA = 42113
 _INCHES = {2: 1.0, 3: 1 / 2.54}
 
 
@@ -111,6 +112,7 @@ class _Layout:
             tuple(alpha),
             page.bitspersample if odd else None,
             self.photometric in _INKS,
+            page.nodata if _NO_DATA in page.tags else None,
         )
 
     def pages_of(self, result: Series, spool: Path) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Zarr arrays and groups, OME-Zarr among them, chunk by chunk."""
 
 import math
+import numbers
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import dask.array
 import zarr
 
 from ..arrays.layout import ChannelAxis, find_channel_axis, from_frames, to_frames
-from .source import Process, Series, Source
+from .source import Process, Series, Source, is_ancillary
 
 _METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup"}
 _LAZY_ALLOWANCE = 250  # a frame that is never in memory whole may be this many times the limit
@@ -44,7 +45,7 @@ class File(Source):
                 isinstance(node, zarr.Array)
                 and node.ndim > 1
                 and node.dtype.kind in "iuf"
-                and not {"labels", "tables"} & set(name.split("/"))
+                and not is_ancillary(name)
             ):
                 axis = channel_axis
                 if axis == "auto" and (names := _axis_names(node, groups)):
@@ -55,7 +56,12 @@ class File(Source):
         self.series = []
         for array, axis in self.images:
             frames = to_frames(dask.array.from_zarr(array), axis)
-            self.series.append(Series(frames.shape, array.dtype, frames.__getitem__, lazy=True))
+            # Zero is every array's default fill, and says nothing.
+            markers = (array.attrs.get("_FillValue"), array.fill_value or None)
+            no_data = next((float(value) for value in markers if isinstance(value, numbers.Real)), None)
+            self.series.append(
+                Series(frames.shape, array.dtype, frames.__getitem__, no_data=no_data, lazy=True)
+            )
 
     def check(self, max_pixels: int) -> None:
         super().check(max_pixels * _LAZY_ALLOWANCE)

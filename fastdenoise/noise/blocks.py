@@ -18,6 +18,8 @@ _TRANSFORM = np.kron(COSINES, COSINES).T.astype(np.float32)
 _MOST_BLOCKS = 4096
 _PIXELS_PER_BLOCK = 20  # in a small image blocks overlap
 _SATURATED = 0.1  # the share of a block at the very top of the range
+_SPIKE = 12  # interquartile ranges; Gaussian noise spans about 3.5
+_FEWEST_CALM = 16
 _LARGEST = 1e12  # keeps squares of outliers within float32
 
 
@@ -26,7 +28,7 @@ class Blocks(NamedTuple):
 
     coefficients: np.ndarray  # float32 (blocks, SIDE**2); zero for the mean
     means: np.ndarray
-    usable: np.ndarray  # bool: neither in a gap nor saturated
+    usable: np.ndarray  # bool: not in a gap, saturated or hit by an outlier
     centre: float
     unit: float
 
@@ -74,6 +76,12 @@ def cut_blocks(regions: list[Region]) -> list[Blocks]:
 def _analyse(pixels: np.ndarray, usable: np.ndarray) -> Blocks:
     if not usable.any():
         return Blocks(np.zeros(pixels.shape, np.float32), np.zeros(len(pixels)), usable, 0.0, 1.0)
+    # A hot pixel would pass for a bright block with strong noise.
+    least, lower, upper, most = np.sort(pixels, axis=1)[:, [0, SIDE**2 // 4, 3 * SIDE**2 // 4, -1]].T.astype(
+        float
+    )
+    calm = usable & ((upper == lower) | (most / _SPIKE - least / _SPIKE <= upper - lower))
+    usable = calm if np.count_nonzero(calm) >= _FEWEST_CALM else usable
     sample = np.sort(pixels[usable, ::21], axis=None)
     low, centre, high = (float(sample[int(share * (len(sample) - 1))]) for share in (0.01, 0.5, 0.99))
     unit = high / 2 - low / 2 or float(pixels.max()) / 2 - float(pixels.min()) / 2 or 1.0

@@ -223,3 +223,28 @@ def test_a_truncated_stack_is_refused(tmp_path, kind):
     tifffile.imwrite(path := tmp_path / "a.tif", STACK.reshape(12, 24, 32), **kind)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert refusal(path)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".zarr"])
+def test_declared_no_data_is_missing(tmp_path, suffix):
+    image = np.ma.array(
+        noisy(grey()), mask=np.random.default_rng(1).random((56, 64)) < 0.03, fill_value=-9999
+    )
+    if suffix == ".tif":
+        tifffile.imwrite(
+            path := tmp_path / "a.tif", image.filled(), extratags=[(42113, "s", 0, "-9999", True)]
+        )
+    else:
+        zarr.create_array(path := tmp_path / "a.zarr", data=image.filled(), fill_value=-9999)
+    result = tifffile.imread(through(path, None)) if suffix == ".tif" else zarr.open(through(path, None))[:]
+    assert_array_equal(result, fd.denoise(image).filled())
+
+
+@pytest.mark.filterwarnings("ignore:.*(validating header|truncated)")
+def test_fits_compression_adds_no_loss_and_a_cut_is_noticed(tmp_path):
+    fits.HDUList([fits.PrimaryHDU(noisy(grey())), fits.CompImageHDU(noisy(grey()))]).writeto(
+        path := tmp_path / "a.fits"
+    )
+    assert_array_equal(fits.getdata(through(path, 0), 1, memmap=False), fits.getdata(path, 1, memmap=False))
+    path.write_bytes(path.read_bytes()[: 6 * 2880 + 900])
+    assert "truncated" in refusal(path)
