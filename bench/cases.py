@@ -32,7 +32,7 @@ RACES = {
 }
 RACES["nlm"] = Race({"peer scikit-image": peers.skimage_nlm, "peer OpenCV": peers.opencv_nlm, "nlm": fd.nlm})
 RACES["nlm, one thread"] = Race(
-    {"peer nlm-ispc": peers.nlm_ispc, "nlm, radius 3": _alone(fd.nlm, search_radius=3)}
+    {"peer nlm-ispc": peers.nlm_ispc, "nlm, radius 2": _alone(fd.nlm, search_radius=2)}
 )
 for _name in ("ksvd", "nlm", "bm3d", "epll"):
     OURS[f"sos-{_name}"] = functools.partial(fd.sos, denoiser=fd.METHODS[_name])

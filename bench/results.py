@@ -16,7 +16,7 @@ import fastdenoise as fd
 from fastdenoise.presets import QUALITIES
 
 from . import batch, corners, data, noise, peers, scaling
-from .cases import OURS
+from .cases import OURS, RACES
 
 DOCS = Path(__file__).parents[1] / "docs"
 # The set, the sigma and the PSNR that each method's authors, or a later comparison, report.
@@ -130,6 +130,8 @@ def quality_rows():
 
 
 def race_rows(races):
+    small = scores(RACES["nlm, one thread"].runners["nlm, radius 2"], "Set12", 25)
+    yield f"`nlm` at radius 2 scores {small:.2f} dB on Set12 at sigma 25. `omp` codes all 8x8 patches of the image.\n"
     yield "| Race | Runner | On that input | ms | Speed against the first |\n|---|---|---|---|---|"
     for race, runners in races.items():
         first = next(iter(runners.values()))[0]

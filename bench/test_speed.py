@@ -1,5 +1,6 @@
 """Warm median times through the public call: ``pytest bench``."""
 
+import os
 import time
 
 import numpy as np
@@ -39,8 +40,12 @@ def test_omp(benchmark, name, stop):
     patches, atoms = patches - patches.mean(1, keepdims=True), fd.sparse.dct_dictionary().astype(np.float32)
 
     def spams():
-        limit = {"L": stop["n_nonzero"]} if "n_nonzero" in stop else {"eps": stop["max_error"]}
-        return pytest.importorskip("spams").omp(patches.T, atoms.T, numThreads=-1, **limit).T
+        limit = (
+            {"L": stop["n_nonzero"], "eps": 1e-6}
+            if "n_nonzero" in stop
+            else {"L": 64, "eps": stop["max_error"]}
+        )
+        return pytest.importorskip("spams").omp(patches.T, atoms.T, numThreads=os.cpu_count(), **limit).T
 
     solve = spams if name.startswith("peer") else lambda: fd.sparse.omp(patches, atoms, **stop)
     residual = np.mean((patches - solve() @ atoms) ** 2)

@@ -13,8 +13,6 @@ import fastdenoise_kernels as kernels
 from .. import progress
 from .canvas import Canvas, aligned_zeros
 
-MAX_RADIUS = 32
-MAX_GROUP = 256
 _RUN = 8  # offsets that the matching kernel takes at once
 _TILE_ROWS = 16
 _KEYS_PER_STRIP = 1 << 23  # bounds the memory that matches take

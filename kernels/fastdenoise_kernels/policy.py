@@ -180,6 +180,10 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def thread_limit() -> int:
+    return threads.get() or allowed_cpus()
+
+
 class kernel(Generic[_P]):
     """Turn ``worker(queue, *arguments)`` into ``launch(tile_count, *arguments)``.
 
@@ -216,7 +220,7 @@ class kernel(Generic[_P]):
             self._worker(*arguments)
 
     def __call__(self, tiles: int, /, *arguments: _P.args, **_: _P.kwargs) -> None:
-        with _pool.borrow(max(1, min(threads.get() or allowed_cpus(), tiles))) as count:
+        with _pool.borrow(max(1, min(thread_limit(), tiles))) as count:
             done, batch = 0, _FIRST_TILES_PER_THREAD * count
             while done < tiles:
                 stop = tiles if tiles - done < 2 * batch else done + batch

@@ -7,6 +7,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+import fastdenoise_kernels as kernels
+
 from ... import options
 from ...contract import Shared, public, run
 from ...noise import Sigma
@@ -47,9 +49,14 @@ def lowpass(
             down, across = (
                 (np.arange(side, dtype=np.float32) / (2 * side)) ** 2 for side in planes.shape[1:]
             )
-            spectrum = scipy.fft.dctn(planes, axes=(1, 2))
-            spectrum /= 1 + ((down[:, None] + across) / cutoffs[:, None, None] ** 2) ** 2
-            return scipy.fft.idctn(spectrum, axes=(1, 2), overwrite_x=True)
+            workers = kernels.policy.thread_limit()
+            spectrum = scipy.fft.dctn(planes, axes=(1, 2), workers=workers)
+            for plane, scale in zip(spectrum, cutoffs**-2, strict=True):
+                damping = scale * down[:, None] + scale * across
+                damping *= damping
+                damping += 1
+                plane /= damping
+            return scipy.fft.idctn(spectrum, axes=(1, 2), overwrite_x=True, workers=workers)
 
         return Plan(apply, 8 + math.ceil(2 / cutoffs.min()))
 

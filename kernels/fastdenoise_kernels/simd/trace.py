@@ -24,7 +24,7 @@ _, _, _features = cpu_target.target_context.codegen().magic_tuple()
 LANES = 16 if "+avx512f" in _features else 8
 REGISTERS = 32 if LANES == 16 else 16
 """How many vectors a block of code may keep live before it spills."""
-FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
 
 now = SimpleNamespace(context=None, builder=None)
