@@ -22,7 +22,8 @@ def test_chunks_leave_no_seam(method):
     assert result.chunksize == (40, 130)
     chunked, whole = result.compute(), method(image, SIGMA)
     assert abs(decibels_worse(CLEAN, chunked, whole)) < 0.02
-    assert np.sqrt(((chunked - whole) ** 2).mean(0)).max() < SIGMA / 7
+    # A seam shifts a whole column; rounding may flip a threshold at a lone pixel.
+    assert np.median(abs(chunked - whole), 0).max() < SIGMA / 30
 
 
 def test_real_noise_gaps_and_colour():
