@@ -11,12 +11,18 @@ import fastdenoise_kernels as kernels
 _CACHE_LINE_FLOATS = 16
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
-    """Zeros of a 32-bit type that start on a cache line."""
+def aligned_empty(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     size = math.prod(shape)
-    raw: np.ndarray = np.zeros(size + _CACHE_LINE_FLOATS, dtype)
+    raw: np.ndarray = np.empty(size + _CACHE_LINE_FLOATS, dtype)
     start = -(raw.ctypes.data // raw.itemsize) % _CACHE_LINE_FLOATS
     return raw[start : start + size].reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+    """Zeros of a 32-bit type that start on a cache line."""
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,18 @@ class Canvas:
     def position(self, y: int, x: int) -> int:
         return (self.margin + y) * self.stride + self.margin + x
 
+    @property
+    def _rows(self) -> int:
+        return self.height + 2 * self.margin + 1
+
+    @property
+    def _tiles(self) -> int:
+        return math.ceil(self._rows / kernels.canvas.ROWS_PER_TILE)
+
     def zeros(self, channels: int) -> np.ndarray:
-        return aligned_zeros((channels, (self.height + 2 * self.margin + 1) * self.stride))
+        padded = aligned_empty((channels, self._rows * self.stride))
+        kernels.canvas.clear(self._tiles, padded, self.stride)
+        return padded
 
     def crop(self, padded: np.ndarray) -> np.ndarray:
         """A ``(channels, height, width)`` view of the image itself."""
@@ -53,26 +69,17 @@ class Canvas:
         return rows[:, self.margin : self.margin + self.height, self.margin : self.margin + self.width]
 
     def pad(self, planes: np.ndarray) -> np.ndarray:
-        padded = self.zeros(len(planes))
-        self.crop(padded)[...] = planes
-        return self.mirror(padded)
+        flat = np.require(planes, np.float32, "CAW").reshape(len(planes), -1)
+        padded, pixels = aligned_empty((len(planes), self._rows * self.stride)), self.pixels()
+        kernels.canvas.extend(
+            self._tiles, flat, pixels._replace(origin=0, stride=self.width), self.height, padded, pixels
+        )
+        return padded
 
     def mirror(self, padded: np.ndarray) -> np.ndarray:
         """Rewrite the margins from the image, in place."""
-        rows = padded.reshape(len(padded), -1, self.stride)
-        _reflect(rows[:, self.margin : self.margin + self.height].swapaxes(1, 2), self.margin, self.width)
-        _reflect(rows, self.margin, self.height)
+        kernels.canvas.extend(self._tiles, padded, self.pixels(), self.height, padded, self.pixels())
         return padded
-
-
-def _reflect(array: np.ndarray, start: int, length: int) -> None:
-    """Extend ``array[:, start : start + length]`` symmetrically over the whole of axis 1."""
-    for edge in range(start, 0, -length):
-        count = min(length, edge)
-        array[:, edge - count : edge] = array[:, edge : edge + count][:, ::-1]
-    for edge in range(start + length, array.shape[1], length):
-        count = min(length, array.shape[1] - edge)
-        array[:, edge : edge + count] = array[:, edge - count : edge][:, ::-1]
 
 
 def padded_copy(matrix: np.ndarray, row_multiple: int, column_multiple: int) -> np.ndarray:

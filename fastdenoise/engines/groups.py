@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 import fastdenoise_kernels as kernels
 
 from .. import progress
-from .canvas import Canvas, aligned_zeros
+from .canvas import Canvas, aligned_empty, aligned_zeros
 
 _RUN = 8  # offsets that the matching kernel takes at once
 _TILE_ROWS = 16
@@ -55,6 +55,10 @@ class Search:
     search_radius: int = 0
     group_size: int = 1
     shift: int = 0  # moves the grid up and left; passes that differ in it share no references
+    # With this many heats for each member, offsets far apart share one, and only its nearest patch can join
+    # the group. None finds the very nearest.
+    heats: int | None = None
+    checkered: bool = False  # compares every other pixel, if the step is even and rows come in eights
 
     def __post_init__(self) -> None:
         if self.step > self.patch_size:
@@ -75,7 +79,7 @@ class Search:
             patch_size = max(patch_size, chosen.get("step", 1))
         step = chosen.get("step", min(self.step, math.ceil(self.step * patch_size / self.patch_size)))
         size = chosen.get("group_size", min(self.group_size, len(window_offsets(radius))))
-        return Search(patch_size, step, radius, size, self.shift)
+        return replace(self, patch_size=patch_size, step=step, search_radius=radius, group_size=size)
 
     def references(self, length: int) -> int:
         """How many references cover this many pixels."""
@@ -96,13 +100,27 @@ def canvas_for(planes: np.ndarray, *searches: Search) -> Canvas:
 @functools.lru_cache(64)
 def _tiles(rows: int, bundles: int, search: Search) -> tuple[np.ndarray, list[np.ndarray]]:
     """All tiles, and the same in turns, within which no two reach the same pixels."""
-    footprint = 2 * search.search_radius + search.patch_size + _RUN - search.step
-    height = max(_TILE_ROWS, math.ceil((footprint - _RUN) / search.step))
-    period = 1 + math.ceil(footprint / (kernels.simd.LANES * search.step))
+    lanes, step = kernels.simd.LANES, search.step
+    height = max(_TILE_ROWS, math.ceil((2 * search.search_radius + search.patch_size - step) / step))
+    # Kernels write rows of patches in runs of eight, and rows of tiles in whole vectors.
+    width = (lanes - 1) * step + 2 * search.search_radius + search.patch_size + -search.patch_size % _RUN
+    period = math.ceil((width + -width % lanes) / (lanes * step))
     first, bundle = np.mgrid[0:rows:height, :bundles]
     tiles = np.stack([first, np.minimum(height, rows - first), bundle], axis=-1).astype(np.int64)
     turns = [tiles[y::2, x::period].reshape(-1, 3).copy() for y in range(2) for x in range(period)]
     return tiles.reshape(-1, 3), turns
+
+
+@functools.lru_cache(64)
+def _schedule(search: Search) -> tuple[np.ndarray, np.ndarray, int]:
+    """The runs, tags and heats of the matching kernel's window."""
+    starts, index = _runs(search.search_radius)[:, 0], _window(search.search_radius)[1]
+    lap = len(starts) if search.heats is None else math.ceil(search.heats * search.group_size / _RUN)
+    laps, place = np.divmod(np.arange(len(starts)), min(lap, len(starts)))
+    heats = _RUN * place + 3 * laps % _RUN  # staggered, so that an upright edge's patches seldom meet
+    runs = np.column_stack([starts + search.search_radius, heats]).astype(np.int64)
+    tags = np.where(index < 0, kernels.matching.EXCLUDED, index).astype(np.int32)
+    return runs, tags, _RUN * (math.ceil(heats.max() / _RUN) + 1)
 
 
 def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[Any, list[np.ndarray]]]:
@@ -115,14 +133,14 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
         _RUN * math.ceil(search.group_size / _RUN) if search.group_size > 1 else 1,
     )
 
-    offsets, index = _window(radius)
-    tags = np.where(index < 0, kernels.matching.EXCLUDED, index).astype(np.int32)
-    runs = (_runs(radius)[:, 0] + radius).astype(np.int64)
+    offsets = window_offsets(radius)
     flat_offsets = (offsets[:, 0] * canvas.stride + offsets[:, 1]).astype(np.int32)
     index_mask = (1 << (len(offsets) - 1).bit_length()) - 1
 
     strip = min(rows, 2 * _TILE_ROWS * max(1, _KEYS_PER_STRIP // (2 * _TILE_ROWS * bundles * ranks * lanes)))
-    keys = aligned_zeros((strip, bundles, ranks, lanes), np.int32)
+    keys = (aligned_empty if search.group_size > 1 else aligned_zeros)(
+        (strip, bundles, ranks, lanes), np.int32
+    )
     for top in progress.steps(range(0, rows, strip)):
         origin = canvas.position(top * step - overhang, -overhang)
         grid = kernels.groups.Grid(origin, canvas.stride, step, search.patch_size, columns)
@@ -130,7 +148,8 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
         tiles, turns = _tiles(len(groups.keys), bundles, search)
         if search.group_size > 1:  # otherwise the keys' zeros already name each reference itself
             bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
-            window = kernels.matching.Window(radius, runs, tags, bounds)
+            checkered = search.checkered and step % 2 == search.patch_size % 8 == 0
+            window = kernels.matching.Window(radius, *_schedule(search), checkered, bounds)
             kernels.matching.match(len(tiles), tiles, guide, window, groups)
         yield groups, turns
 

@@ -2,6 +2,7 @@ from . import aggregate as aggregate
 from . import algebra as algebra
 from . import basis as basis
 from . import bm3d as bm3d
+from . import canvas as canvas
 from . import convolution as convolution
 from . import groups as groups
 from . import gsm as gsm

@@ -48,10 +48,14 @@ def _key(groups: Groups, row: int, column: int, rank: int) -> int:
 
 
 @inline
+def offset_index(groups: Groups, row: int, column: int, rank: int) -> np.uintp:
+    return np.uintp(_key(groups, row, column, rank) & groups.index_mask)
+
+
+@inline
 def member(groups: Groups, row: int, column: int, rank: int) -> int:
     """The position of a reference's ``rank``-th nearest patch; the nearest is itself."""
-    index = _key(groups, row, column, rank) & groups.index_mask
-    return reference(groups.grid, row, column) + groups.offsets[np.uintp(index)]
+    return reference(groups.grid, row, column) + groups.offsets[offset_index(groups, row, column, rank)]
 
 
 @inline

@@ -2,7 +2,8 @@
 
 Lanes run across references. A tile's pixels are first spread out so that the same pixel of neighbouring
 references is one aligned vector. Offsets are taken in runs of eight along a row, so each load serves several
-of them. Vertically adjacent references share the sums over their common rows.
+of them. Vertically adjacent references share the sums over their common rows. Offsets first compete in
+heats, at one comparison each, and only the winners are sorted.
 """
 
 from collections.abc import Sequence
@@ -28,8 +29,11 @@ _SORT_BITONIC_8 = tuple((i, i + gap) for gap in (4, 2, 1) for i in range(RUN) if
 
 class Window(NamedTuple):
     radius: int
-    runs: np.ndarray  # int64 (runs, 2): each run's first offset, down and right, plus the radius
+    # int64 (runs, 3): each run's first offset, down and right, plus the radius; and that offset's heat
+    runs: np.ndarray
     tags: np.ndarray  # int32 (runs, RUN): each offset's index
+    heats: int  # a multiple of RUN
+    checkered: bool  # whether only every other pixel is compared, as on a chessboard
     # The first and last row, then column, where a patch may start, in pixels from the grid's origin.
     # Patches beyond are mirror images that repeat the noise, and are taken only if no others are left.
     bounds: tuple[int, int, int, int]
@@ -64,8 +68,22 @@ def _add_runs(a: Sequence[Vec], b: Sequence[Vec]) -> list[Vec]:
 
 
 @traced
-def _sorted_keys(distances: Sequence[Vec], tags: np.ndarray, run: int, index_mask: int) -> list[Vec]:
-    return _exchange([tag(value, tags[run, i], index_mask) for i, value in enumerate(distances)], _SORT_8)
+def _compete(
+    winners: np.ndarray, distances: Sequence[Vec], window: Window, run: int, index_mask: int
+) -> None:
+    heat = window.runs[run, 2]
+    for i, value in enumerate(distances):
+        store(
+            winners, heat + i, key_min(load(winners, heat + i), tag(value, window.tags[run, i], index_mask))
+        )
+
+
+@traced
+def _take_sorted(winners: np.ndarray, first: int) -> list[Vec]:
+    """Sort a run of winners, and clear their heats."""
+    keys = _load_run(winners, (), first)
+    _store_run(winners, (), first, [splat(_WORST_KEY)] * RUN)
+    return _exchange(keys, _SORT_8)
 
 
 @traced
@@ -80,14 +98,14 @@ def _upper_half(a: Sequence[Vec], b: Sequence[Vec]) -> list[Vec]:
 
 @traced
 def _add_squares(
-    sums: Sequence[Vec], pixels: np.ndarray, own: Sequence[int], other: Sequence[int], width: int
+    sums: Sequence[Vec], pixels: np.ndarray, own: Sequence[int], other: Sequence[int], count: int, gap: int
 ) -> list[Vec]:
-    """Add the squared differences of ``width`` pixels at ``own`` from those at ``other`` and to its right."""
+    """Add the squared differences of ``count`` pixels at ``own`` from those at ``other`` and to its right."""
     sums = list(sums)
-    references = [load(pixels, (own[0], own[1] + x)) for x in range(width)]
-    for shift in range(RUN + width - 1):
+    references = {x: load(pixels, (own[0], own[1] + x)) for x in range(0, count * gap, gap)}
+    for shift in range(RUN + max(references)):
         candidate = load(pixels, (other[0], other[1] + shift))
-        for x, pixel in enumerate(references):
+        for x, pixel in references.items():
             if 0 <= shift - x < RUN:
                 difference = pixel - candidate
                 sums[shift - x] += difference * difference
@@ -95,14 +113,21 @@ def _add_squares(
 
 
 @inline
-def _add_rows(sums: Any, pixels: np.ndarray, corners: tuple[int, int, int], rows: range, width: int) -> Any:
+def _add_rows(sums: Any, pixels: np.ndarray, window: Window, run: int, rows: range, width: int) -> Any:
     """Add the squared differences of some rows of a patch, for one run of offsets."""
-    radius, top, left = corners
+    radius, top, left = window.radius, window.runs[run, 0], window.runs[run, 1]
     for y in rows:
-        for x in range(0, width - 3, 4):
-            sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 4)
+        if window.checkered:
+            for x in range(y & 1, width, 8):
+                sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 4, 2)
+            continue
+        for x in range(0, width - 7, 8):
+            sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 8, 1)
+        if width & 4:
+            x = width & ~7
+            sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 4, 1)
         for x in range(width & ~3, width):
-            sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 1)
+            sums = _add_squares(sums, pixels, (radius + y, radius + x), (top + y, left + x), 1, 1)
     return sums
 
 
@@ -128,6 +153,8 @@ def match(queue: Queue, tiles: np.ndarray, plane: np.ndarray, window: Window, gr
     pixels = floats((tiles[0, 1] - 1) * step + side, side + RUN, LANES)
     bands, line = floats(max(whole, 1), runs * RUN, LANES), floats(LANES + (side + RUN) // step + 1)
     penalties = floats(2, side + RUN, LANES)  # by horizontal offset, for rows inside the bounds and outside
+    winners = floats(window.heats, LANES)
+    winners[:] = _WORST_KEY
     above, below, before, after = window.bounds
 
     for tile in claim(queue):
@@ -140,20 +167,20 @@ def match(queue: Queue, tiles: np.ndarray, plane: np.ndarray, window: Window, gr
                 penalties[0, x, lane], penalties[1, x, lane] = 0 if inside else _OUTSIDE, _OUTSIDE
         for band in range(count + whole):
             row, top, oldest = first + band - whole, band * step, band % len(bands)
-            if band >= whole:
-                for rank in range(groups.keys.shape[2]):
-                    store(groups.keys, (row, bundle, rank), _WORST_KEY)
             for run in range(runs):
-                corners = (radius, window.runs[run, 0], window.runs[run, 1])
-                sums = _add_rows(_zero_run(), pixels, corners, range(top, top + part), grid.patch)
+                sums = _add_rows(_zero_run(), pixels, window, run, range(top, top + part), grid.patch)
                 if band >= whole:
-                    outside = 0 if above <= row * step + corners[1] - radius <= below else 1
-                    distances = _add_runs(sums, _load_run(penalties, (outside,), corners[2]))
+                    outside = 0 if above <= row * step + window.runs[run, 0] - radius <= below else 1
+                    distances = _add_runs(sums, _load_run(penalties, (outside,), window.runs[run, 1]))
                     for age in range(oldest, oldest + whole):
                         slot = age - whole if age >= whole else age
                         distances = _add_runs(distances, _load_run(bands, (slot,), run * RUN))
-                    keys = _sorted_keys(distances, window.tags, run, groups.index_mask)
-                    _keep_best(groups.keys, row, bundle, keys)
+                    _compete(winners, distances, window, run, groups.index_mask)
                 if whole > 0 and band < count + whole - 1:
-                    sums = _add_rows(sums, pixels, corners, range(top + part, top + step), grid.patch)
+                    sums = _add_rows(sums, pixels, window, run, range(top + part, top + step), grid.patch)
                     _store_run(bands, (oldest,), run * RUN, sums)
+            if band >= whole:
+                for rank in range(groups.keys.shape[2]):
+                    store(groups.keys, (row, bundle, rank), _WORST_KEY)
+                for heat in range(0, window.heats, RUN):
+                    _keep_best(groups.keys, row, bundle, _take_sorted(winners, heat))

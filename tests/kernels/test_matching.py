@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fastdenoise.engines import groups
 from fastdenoise.engines.groups import Search, window_offsets
+from tests.images import grey, noisy
 from tests.kernels.matches import matched
 from tests.reference import patches
 
@@ -19,6 +20,8 @@ def searches(draw):
 @given(searches(), st.integers(1, 45), st.integers(1, 45))
 @example(Search(16, 1, 32, 250), 35, 37)
 @example(Search(8, 3, 16, 16), 71, 59)
+@example(Search(8, 6, 12, 16, shift=1, checkered=True), 131, 37)
+@example(Search(16, 2, 5, 9, checkered=True), 23, 59)
 def test_groups_are_the_nearest_patches(search, height, width):
     plane = np.random.default_rng(0).normal(size=(height, width)).astype(np.float32)
     expected = patches.candidates(plane, search, window_offsets(search.search_radius))
@@ -28,6 +31,17 @@ def test_groups_are_the_nearest_patches(search, height, width):
         found = [lookup.pop(tuple(corner)) for corner in corners]
         np.testing.assert_allclose(found, np.sort(truth)[: search.group_size], rtol=2e-3)
         np.testing.assert_allclose(np.where(distances < 1e29, distances, np.inf), found, rtol=2e-3)
+
+
+@pytest.mark.parametrize(("heats", "found_share"), [(4, 0.85), (8, 0.92)])
+def test_heats_pass_over_few_of_the_nearest(heats, found_share):
+    plane = noisy(grey(70, 70))
+    exact, rough = (
+        matched(plane, Search(8, 3, 16, 16, heats=count))[0] @ (1000, 1) for count in (None, heats)
+    )
+    np.testing.assert_array_equal(rough[:, :1], exact[:, :1])
+    assert all(len(set(group)) == 16 for group in rough)
+    assert found_share < np.mean([np.isin(*pair) for pair in zip(exact, rough, strict=True)]) < 1
 
 
 def test_strips_do_not_change_the_groups(monkeypatch):
@@ -55,5 +69,5 @@ def test_tiles_of_one_turn_share_no_pixel(search):
             top, left = first * search.step, bundle * lanes * search.step
             height = (count - 1) * search.step + 2 * reach + search.patch_size
             width = (lanes - 1) * search.step + 2 * reach + -(-search.patch_size // 8) * 8
-            touched[top : top + height, left : left + width] += 1
+            touched[top : top + height, left : left + width + -width % lanes] += 1
         assert touched.max() <= 1

@@ -5,6 +5,7 @@ import skimage.data
 import fastdenoise as fd
 from fastdenoise.engines.groups import Search, canvas_for
 from fastdenoise.methods.collaborative import bm3d
+from fastdenoise_kernels.bm3d import SPREAD
 from tests.images import SIGMA, grey, noisy, rmse
 from tests.kernels.matches import matched
 from tests.reference import bm3d as reference
@@ -26,7 +27,14 @@ def test_a_stage_agrees_with_the_reference(size, wiener):
     for c, variance in enumerate(variances.swapaxes(1, 2)):
         levels = multiples.transpose(1, 2, 0) ** 2 * variance
         expected = reference.stage(
-            planes[c], pilot[c] if wiener else None, groups, levels, variance, bm3d._taper()
+            planes[c],
+            pilot[c] if wiener else None,
+            groups,
+            levels,
+            variance,
+            bm3d._taper(),
+            stage.shares,
+            SPREAD,
         )
         assert rmse(result[c], expected) < 1e-3
 

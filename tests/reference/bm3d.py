@@ -17,7 +17,7 @@ def wavelet_matrix(name, size):
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
 
 
-def stage(noisy, pilot, groups, levels, variances, taper):
+def stage(noisy, pilot, groups, levels, variances, taper, shares, spread):
     """``levels[member, v, u]`` are squared thresholds, or with a pilot the Wiener filter's noise variances."""
     square = wavelet_matrix("bior1.5", 8) if pilot is None else scipy.fft.dct(np.eye(8), axis=0, norm="ortho")
     across, inverse = wavelet_matrix("haar", groups.shape[1]), np.linalg.inv(square)
@@ -31,8 +31,10 @@ def stage(noisy, pilot, groups, levels, variances, taper):
         if guide is None:
             gains = values**2 > levels
         else:
-            gains = spectrum(guide, corners) ** 2 / (spectrum(guide, corners) ** 2 + levels)
+            power = spectrum(guide, corners) ** 2
+            power[0] += spread * power[1:].sum(0) / len(corners)
+            gains = power / (power + levels)
         weight = np.outer(taper, taper) / (gains**2 * variances).sum()
         filtered = inverse @ np.tensordot(across.T, values * gains, 1) @ inverse.T
-        estimates += [(corner, values, weight) for corner, values in zip(corners, filtered, strict=True)]
+        estimates += zip(corners, filtered, np.multiply.outer(shares, weight), strict=True)
     return aggregate(noisy.shape, estimates)

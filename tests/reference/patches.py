@@ -26,11 +26,14 @@ def candidates(plane, search, offsets):
     """Yield each reference's candidates as corners and distances. Those off the grid are infinitely far."""
     padded, size = pad(plane), search.patch_size
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
+    compared = np.indices((size, size)).sum(0) % 2 == 0 if search.checkered else True
     rows, columns = (starts(length, search) for length in plane.shape)
     for y in rows:
         for x in columns:
             corners = np.add(offsets, (y, x))
-            distances = ((windows[*(corners + PAD).T] - patch(padded, (y, x), size)) ** 2).sum((1, 2))
+            distances = ((windows[*(corners + PAD).T] - patch(padded, (y, x), size)) ** 2).sum(
+                (1, 2), where=compared
+            )
             inside = ((corners >= (rows[0], columns[0])) & (corners <= (rows[-1], columns[-1]))).all(1)
             yield corners, np.where(inside, distances, np.inf)
 

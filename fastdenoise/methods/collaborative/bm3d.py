@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +20,11 @@ from ...plan import Plan, Scene
 
 PATCH = 8
 GROUP_SIZES = (4, 8, 16, 32)
-BALANCED = (Search(PATCH, 3, 16, 16), Search(PATCH, 4, 18, 32, shift=2))
-FAST = (Search(PATCH, 4, 8, 8), Search(PATCH, 6, 12, 16, shift=2))
+BALANCED = (Search(PATCH, 3, 16, 16, heats=8), Search(PATCH, 4, 22, 32, shift=2, heats=4, checkered=True))
+FAST = (
+    Search(PATCH, 4, 8, 8, heats=8, checkered=True),
+    Search(PATCH, 6, 12, 16, shift=2, heats=4, checkered=True),
+)
 
 _KAISER_BETA = 2.5
 _BIOR_FREQUENCIES = (0, 1, 2.5, 2.5, 5.5, 5.5, 5.5, 5.5)
@@ -30,11 +33,14 @@ _KNOTS = (0, 2, 5, 9)
 # and at high noise. Overlapping patches share noise, which the paper's single value cannot account for.
 _LEVELS = (12.0, 40.0)
 _THRESHOLDS = np.array(
-    [[[3.0, 2.05, 2.4, 1.9], [3.15, 2.6, 2.95, 2.2]], [[3.0, 2.6, 3.0, 2.0], [3.15, 2.35, 2.95, 2.3]]]
+    [[[2.8, 2.25, 2.8, 1.9], [2.9, 2.7, 3.1, 2.1]], [[3.0, 2.5, 3.2, 1.6], [3.15, 2.4, 3.05, 2.15]]]
 )
 _WIENER_NOISE = np.array(
-    [[[1.85, 1.2, 0.7, 1.3], [1.15, 0.9, 0.75, 1.3]], [[2.3, 1.2, 0.7, 1.8], [1.15, 0.9, 0.67, 1.6]]]
+    [[[1.85, 1.2, 0.5, 1.4], [1.05, 0.9, 0.64, 1.4]], [[2.3, 1.2, 0.5, 2.8], [1.15, 0.9, 0.62, 2.0]]]
 )
+# The weights of a group's reference, nearest, middle and furthest patch, in each stage. The others were chosen
+# to resemble the reference's noise too, so its own estimate keeps the most of it.
+_SHARES = ((1.0, 1.6, 1.0, 1.0), (1.0, 3.1, 1.0, 0.7))
 
 
 def _in_octets(table: np.ndarray) -> np.ndarray:
@@ -52,7 +58,7 @@ def _basis(wiener: bool) -> np.ndarray:
 
 @functools.cache
 def _taper() -> np.ndarray:
-    return np.kaiser(PATCH, _KAISER_BETA)
+    return np.kaiser(PATCH, _KAISER_BETA).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ class Stage:
     wiener: bool
     levels: np.ndarray
     variances: np.ndarray
+    shares: np.ndarray
 
     @classmethod
     def tuned(cls, scene: Scene, search: Search, wiener: bool) -> "Stage":
@@ -83,11 +90,21 @@ class Stage:
         gains = (_basis(wiener) ** 2).sum(1)
         supports = np.array(kernels.transforms.haar_supports(search.group_size))
         levels = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
-        return cls(search, wiener, _in_octets(levels), _in_octets(variances))
+        size = search.group_size
+        shares = np.interp(np.arange(size), (0, 1, size / 2, size - 1), _SHARES[wiener]).astype(np.float32)
+        return cls(search, wiener, _in_octets(levels), _in_octets(variances), shares)
 
     def run(self, canvas: Canvas, noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
-        window = _in_octets(np.outer(_taper(), _taper()))
-        stage = kernels.bm3d.Stage(noisy, pilot, self.wiener, self.levels, self.variances, window)
+        stage = kernels.bm3d.Stage(
+            noisy,
+            pilot,
+            self.wiener,
+            self.search.search_radius,
+            self.levels,
+            self.variances,
+            _taper(),
+            self.shares,
+        )
         sums = kernels.groups.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
         groups.filter_groups(canvas, pilot[0], self.search, kernels.bm3d.filter_groups, stage, sums)
         return groups.normalise(canvas, sums, _taper())
@@ -126,12 +143,14 @@ def bm3d(
     gain ``b**2 / (b**2 + sigma**2)``, where ``b`` is the pilot's. Channels are decorrelated, and share the
     groups matched on the strongest.
 
-    Unlike the paper, groups have a fixed size, and the thresholds vary with frequency.
+    Unlike the paper, groups have a fixed size, thresholds vary with frequency, nearer patches weigh more, and
+    a group's mean is shrunk only where its members agree. For speed, the search may pass over a few of the
+    nearest patches, and the second stage compares every other pixel.
 
     Parameters
     ----------
     search_radius : int, optional
-        How far to look for similar patches, from 1 to 32. The default is 16 in the first stage, then 18.
+        How far to look for similar patches, from 1 to 32. The default is 16 in the first stage, then 22.
     group_size : {4, 8, 16, 32}, optional
         Patches in a group. The default is 16, then 32.
     step : int, optional
@@ -149,7 +168,7 @@ def bm3d(
     >>> fd.psnr(clean, fd.bm3d(noisy, 25)) > 28
     True
     """
-    chosen = options.given(search_radius=search_radius, group_size=group_size, step=step)
+    chosen: dict[str, Any] = options.given(search_radius=search_radius, group_size=group_size, step=step)
     if group_size is not None:
         options.choice("group_size", group_size, GROUP_SIZES)
     searches = tuple(replace(search, **chosen) for search in BALANCED)

@@ -1,6 +1,6 @@
 """Explicit float32 vectors for Numba, in portable LLVM IR."""
 
-from .lanes import OCTETS, add_octets, load_octets, octet_totals, transpose_octets
+from .lanes import OCTETS, add_octets, load_octets, octet_totals, store_octets, transpose_octets
 from .memory import accumulate, flattened, floats, load, store
 from .ops import (
     any_lane,
@@ -44,6 +44,7 @@ __all__ = [
     "splat",
     "sqrt",
     "store",
+    "store_octets",
     "tag",
     "total",
     "traced",

@@ -19,12 +19,22 @@ def load_octets(array: Any, starts: Sequence[Any]) -> Vec:
     return Vec(now.builder.shuffle_vector(parts[0], parts[-1], INTS(list(range(LANES)))))
 
 
+def _octet(value: Vec, octet: int) -> Any:
+    lanes = ir.VectorType(INT32, 8)(list(range(8 * octet, 8 * octet + 8)))
+    return now.builder.shuffle_vector(value.ir, value.ir, lanes)
+
+
+@traced
+def store_octets(array: Any, starts: Sequence[Any], value: Vec) -> None:
+    for octet, start in enumerate(starts):
+        now.builder.store(_octet(value, octet), pointer(array, start, 8), align=4)
+
+
 @traced
 def add_octets(array: Any, starts: Sequence[Any], value: Vec) -> None:
     """Add each octet to the eight elements at its index. They may overlap."""
     for octet, start in enumerate(starts):
-        lanes = ir.VectorType(INT32, 8)(list(range(8 * octet, 8 * octet + 8)))
-        target, part = pointer(array, start, 8), now.builder.shuffle_vector(value.ir, value.ir, lanes)
+        target, part = pointer(array, start, 8), _octet(value, octet)
         now.builder.store(now.builder.fadd(now.builder.load(target, align=4), part), target, align=4)
 
 

@@ -1,0 +1,52 @@
+"""Fill padded planes on all threads. Fresh memory costs more to touch than these take to compute."""
+
+import numpy as np
+
+from .groups import Grid
+from .policy import Queue, claim, inline, kernel
+from .simd import LANES, load, store
+
+ROWS_PER_TILE = 64
+
+
+@inline
+def _rows(tile: int, padded: np.ndarray, stride: int) -> range:
+    return range(tile * ROWS_PER_TILE, min((tile + 1) * ROWS_PER_TILE, padded.shape[1] // stride))
+
+
+@inline
+def _reflected(index: int, length: int) -> int:
+    while not 0 <= index < length:
+        index = -1 - index if index < 0 else 2 * length - 1 - index
+    return index
+
+
+@kernel
+def clear(queue: Queue, padded: np.ndarray, stride: int) -> None:
+    for tile in claim(queue):
+        rows = _rows(tile, padded, stride)
+        for channel in range(len(padded)):
+            for at in range(rows.start * stride, rows.stop * stride, LANES):
+                store(padded, (channel, at), 0.0)
+
+
+@kernel
+def extend(
+    queue: Queue, source: np.ndarray, pixels: Grid, height: int, padded: np.ndarray, target: Grid
+) -> None:
+    """Copy the ``pixels`` of flat planes to those of ``padded``, which may be the same, and mirror them around."""
+    margin, width = target.origin % target.stride, pixels.columns
+    for tile in claim(queue):
+        for channel in range(len(padded)):
+            for y in _rows(tile, padded, target.stride):
+                start, row = (
+                    pixels.origin + _reflected(y - margin, height) * pixels.stride,
+                    y * target.stride + margin,
+                )
+                for x in range(0, width - LANES + 1, LANES):
+                    store(padded, (channel, row + x), load(source, (channel, start + x)))
+                for first, stop in ((-margin, 0), (width - width % LANES, target.stride - margin)):
+                    for x in range(first, stop):
+                        padded[channel, np.uintp(row + x)] = source[
+                            channel, np.uintp(start + _reflected(x, width))
+                        ]
