@@ -79,7 +79,7 @@ def plan_passes(passes: Sequence[Pass]) -> Plan:
 def plan_ridge(scene: Scene) -> Plan:
     """Its ``apply`` takes a pilot, and mixes each group of patches as would best restore that."""
     side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, scene.channels)[0]
-    search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP)
+    search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP, heats=4)
 
     def apply(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
         canvas = groups.canvas_for(planes, search)

@@ -62,6 +62,7 @@ def cut_blocks(regions: list[Region]) -> list[Blocks]:
     channels = []
     for channel in range(len(regions[0].values)):
         pixels = _cut([region.values[channel] for region in regions], picks)
+        pixels = pixels.astype(np.result_type(pixels, np.float32), copy=False)  # narrow types sort slowly
         usable: np.ndarray = np.ones(len(pixels), bool)
         if any(region.gaps is not None for region in regions):
             gaps = [

@@ -18,7 +18,7 @@ from ...sparse.greedy import compile_dictionary
 from ..collaborative.bm3d import plan_bm3d
 from .ksvd import adapt, starting_atoms
 
-_SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20)
+_SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20, heats=6)
 _SLACK = 0.5  # standard deviations of the noise's energy that a residual may exceed its mean by
 _TRAINING_ITERATIONS = 12
 _FEEDBACK = 0.15

@@ -45,7 +45,7 @@ def schedule(
     haste = max(1, (6 / count) ** 0.5)
     for turn, share in enumerate(np.linspace(1, _LAST_GROUP, count)):
         search = Search(
-            side, min(effort.step, side - 1), effort.search_radius, round(share * first_size), turn
+            side, min(effort.step, side - 1), effort.search_radius, round(share * first_size), turn, heats=4
         ).overridden(chosen)
         floor = (
             cut
