@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays.gaps import Region
 from ..arrays.sampling import sample_points
 from ..noise import NoiseModel
+from ..noise.spectrum import GRID
 from ..noise.variance import PoissonGaussian
 from ..plan import TYPICAL_CONTRAST
 from .channel import Channel
@@ -23,9 +24,11 @@ _FEW_PHOTONS = 5
 _MODERATE = 1e30  # sums of larger values could overflow
 _SPARSE_SHARE = 0.15
 _FAINTEST_PLANE = 1e-4  # in variance
-# Spectra measured on the flattest blocks understate processed noise elsewhere. In a photograph's colour planes,
-# which have little detail, assuming too much costs far less than leaving blotches.
-_CAUTION, _FAINT_CAUTION = 1.3, 7.5
+# Spectra measured on the flattest blocks understate processed noise elsewhere, and any noise coarser than a
+# block. In a photograph's colour planes, which have little detail, assuming too much costs far less than blotches.
+_CAUTION = np.interp(np.hypot.outer(*[np.fft.fftfreq(GRID)] * 2), (0, 0.08, 0.16, 0.3), (1.8, 1.6, 1.3, 1.2))
+_FAINT_CAUTION = 7.5
+_SHARED_NOISE = 1.8  # a ratio of axes' variances; demosaicing shares noise between channels, and stains do not
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -119,8 +122,10 @@ def choose_encoding(
     if (spectra := noise.spectra_along(mixes)) is not None:
         spectra += _FAINTEST_PLANE
         if noise.axes:
+            powers = spectra.mean((1, 2))
+            photograph = len(channels) == _COLOURS and powers.max() > _SHARED_NOISE * powers.min()
             spectra[:1] *= _CAUTION
-            spectra[1:] *= _FAINT_CAUTION if len(channels) == _COLOURS else _CAUTION
+            spectra[1:] *= _FAINT_CAUTION if photograph else _CAUTION
         scales = np.sqrt(spectra.mean((1, 2)))
         spectra /= scales[:, None, None] ** 2
     level = TYPICAL_CONTRAST * scales[0] / math.sqrt(max(encoded.var(1).mean() - 1, 1e-6))

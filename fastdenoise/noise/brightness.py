@@ -11,6 +11,8 @@ _CHOOSING = (DOWN + ACROSS > 0) & (DOWN + ACROSS <= 4)
 _MEASURING = DOWN + ACROSS > 4
 _BANDS = np.stack([_CHOOSING / _CHOOSING.sum(), _MEASURING / _MEASURING.sum()]).astype(np.float32)
 _BINS = 12
+_SMOOTH_NOISE = 8.0  # coarse over fine power; beyond it the fine band may hold more texture than noise
+_SMOOTH_ERROR = 0.12
 _FLAT_SHARE = 0.25
 _BASE_ERROR, _TEXTURE_ERROR = 0.05, 0.15  # relative: always, and per unit of log coarseness
 _GOOD_FIT = 2.0
@@ -36,9 +38,8 @@ class Trend(NamedTuple):
         return np.interp(brightness, self.levels, self.variances)
 
 
-def _measure(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measure(blocks: Blocks, choosing: np.ndarray, measuring: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each bin of brightness: its level, its noise variance, and the relative error to expect of that."""
-    coarse, fine = np.einsum("bf,kf->kb", blocks.coefficients**2, _BANDS)
     order = np.flatnonzero(blocks.usable)
     order = order[np.argsort(blocks.means[order])]
     # Bins are half by population and half by range, as a few bright pixels say most about the slope.
@@ -50,18 +51,31 @@ def _measure(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             edges.append(edge)
     rows = []
     for members in np.split(order, edges[1:]):
-        flattest = members[np.argsort(coarse[members])[: int(np.ceil(_FLAT_SHARE * len(members)))]]
+        flattest = members[np.argsort(choosing[members])[: int(np.ceil(_FLAT_SHARE * len(members)))]]
         kept = flattest[
-            fine[flattest]
-            <= 3 * np.median(fine[flattest]) + fine[members].mean() * (np.median(fine[flattest]) == 0)
+            measuring[flattest]
+            <= 3 * np.median(measuring[flattest]) + measuring[members].mean() * (np.median(measuring[flattest]) == 0)
         ]
-        rows.append((blocks.means[kept].mean(), fine[kept].mean(), coarse[kept].mean(), len(kept)))
+        rows.append((blocks.means[kept].mean(), measuring[kept].mean(), choosing[kept].mean(), len(kept)))
     levels, variances, coarseness, counts = np.array(rows, float).T
     variances = np.maximum(variances, 1e-6 * variances.max() + 1e-30)
     # Where even the flattest blocks are coarser than elsewhere, texture has leaked into the measure.
     ratios = np.maximum(coarseness / variances, 0.5)
     texture = np.log(ratios / np.quantile(ratios, 0.2)).clip(0)
     return levels, variances, np.sqrt(0.12 / counts + _BASE_ERROR**2 + (_TEXTURE_ERROR * texture) ** 2)
+
+
+def _corroborated(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_measure`; for smooth noise, only as much of a trend as the coarse band shows too."""
+    coarse, fine = np.einsum("bf,kf->kb", blocks.coefficients**2, _BANDS)
+    levels, variances, errors = _measure(blocks, coarse, fine)
+    usual = np.quantile([coarse[blocks.usable], fine[blocks.usable]], _FLAT_SHARE, axis=1)
+    if usual[0] <= _SMOOTH_NOISE * usual[1]:
+        return levels, variances, errors
+    logs = np.log([variances, _measure(blocks, fine, coarse)[1]])
+    centres = np.median(logs, axis=1, keepdims=True)
+    agreed = np.median([*(logs - centres), np.zeros(len(levels))], axis=0)
+    return levels, np.exp(centres[0] + agreed), np.maximum(errors, _SMOOTH_ERROR)
 
 
 def _fit(design: np.ndarray, variances: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -78,7 +92,7 @@ def _fit(design: np.ndarray, variances: np.ndarray, errors: np.ndarray) -> tuple
 
 def fit_trend(blocks: Blocks) -> Trend:
     """The simplest of a constant, a rising line and a smooth curve that explains the blocks."""
-    levels, variances, errors = _measure(blocks)
+    levels, variances, errors = _corroborated(blocks)
     level, level_misfit = _fit(np.ones((len(levels), 1)), variances, errors)
     if len(levels) < 3 or np.diff(levels).min() <= 0:
         return Trend(levels[:1], level[:1])
