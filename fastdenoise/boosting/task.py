@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ..arrays.gaps import Region, bridge, missing
 from ..arrays.layout import as_image, find_channel_axis, from_frames, to_frames
 from ..arrays.sampling import mosaic
-from ..contract.channel import convert
+from ..contract.channel import convert, keeping_light, lost_light
 from ..contract.frames import empty_result, first_identical
 from ..contract.noise import settle_noise, users_image
 from ..contract.signature import Settings, Shared
@@ -52,6 +52,7 @@ class Task:
     level: float  # as in `Scene`
     originals: list[int]  # for each channel, the first identical one
     denoiser: Denoiser
+    sparse: list[tuple[int, ...]]  # the frame and channel of each plane with few photons
 
     @classmethod
     def of(cls, image: np.ndarray, axis: int | None, noise: NoiseModel, denoiser: Denoiser) -> "Task":
@@ -63,7 +64,7 @@ class Task:
             np.array(values, np.result_type(values, np.float32), order="C"),
             np.zeros(image.shape, bool),
         )
-        frames, levels = to_frames(image, axis), []
+        frames, levels, sparse = to_frames(image, axis), [], []
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.of(frame := frames[index])
             originals = first_identical(frame)
@@ -71,11 +72,12 @@ class Task:
             keep, alive = encoding.encode(region)[1], to_frames(live, axis)[index]
             for channel in encoding.channels:
                 alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]
+                sparse += [(*index, c) for c in (channel.index, *channel.copies) if channel.sparse]
             for plane, source in zip(to_frames(noisy, axis)[index], frames[index], strict=True):
                 if (absent := missing(source)) is not None:
                     bridge(plane, absent)
             levels.append(encoding.level)
-        return cls(noisy, live, axis, noise, float(np.median(levels)), originals, denoiser)
+        return cls(noisy, live, axis, noise, float(np.median(levels)), originals, denoiser, sparse)
 
     @functools.cached_property
     def sigma(self) -> np.ndarray:
@@ -148,5 +150,9 @@ def boost(
             estimate = _run_stabilised(algorithm, task, max(settings.strength, 1))
             if settings.strength < 1:
                 estimate += (1 - settings.strength) * (task.noisy - estimate)
+            planes, given, live = (to_frames(whole, axis) for whole in (estimate, task.noisy, task.live))
+            for at in task.sparse:
+                planes[at] += lost_light(np.where(live[at], given[at] - planes[at], 0))
+                planes[at] = keeping_light(planes[at], out.dtype)
             np.copyto(out, convert(estimate, out.dtype), "unsafe", where=task.live)
     return result

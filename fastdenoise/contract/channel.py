@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from ..noise.variance import Response
+
+FLUX_WINDOW = 49
+_FEW_COUNTS = 4
+_PLASTIC = 1.324717957  # its powers spread a dither evenly over any small area
 
 
 @dataclass(frozen=True)
@@ -64,3 +69,16 @@ def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     # The largest 64-bit integers round up, out of range, as floats.
     top = float(limits.max) if float(limits.max) <= limits.max else np.nextafter(float(limits.max), 0)
     return rounded.clip(limits.min, top, out=rounded)
+
+
+def lost_light(removed: np.ndarray) -> np.ndarray:
+    """What to add back to a sparse plane. Patches with few photons look most alike, so methods favour them."""
+    return scipy.ndimage.uniform_filter(removed, FLUX_WINDOW)
+
+
+def keeping_light(plane: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The plane, dithered if it has so few counts that rounding to ``dtype`` would change its brightness."""
+    if dtype.kind == "f" or abs(plane).mean(dtype=float) > _FEW_COUNTS:
+        return plane
+    y, x = np.ogrid[: len(plane), : plane.shape[1]]
+    return plane + ((y / _PLASTIC + x / _PLASTIC**2) % 1 - 0.5)

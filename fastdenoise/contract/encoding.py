@@ -1,21 +1,17 @@
 """The way from a user's frame to the planes that methods see, and back."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from ..arrays.gaps import Region, bridge
 from ..plan import Scene
-from .channel import Channel, convert
+from .channel import FLUX_WINDOW, Channel, convert, keeping_light, lost_light
 
 _HEADROOM = 1000.0  # in sigmas: pixels further outside the bulk would swamp float32 sums
 _LEARNING_HEADROOM = 4.0
 _PIXELS_PER_BLOCK = 1 << 17  # conversions run on blocks that stay in the cache
-_FLUX_WINDOW = 49
-_ROUNDING_LOSS = 0.1
 
 
 def _row_blocks(plane: np.ndarray) -> list[slice]:
@@ -24,17 +20,9 @@ def _row_blocks(plane: np.ndarray) -> list[slice]:
 
 
 def _mix(planes: np.ndarray, matrix: np.ndarray) -> None:
-    if matrix.size > 1 or (matrix != 1).any():
+    if (matrix != np.eye(len(matrix))).any():
         for rows in _row_blocks(planes[0]):
             planes[:, rows] = np.einsum("ij,jyx->iyx", matrix.astype(np.float32), planes[:, rows])
-
-
-def _warn_if_rounded_away(values: np.ndarray, rounded: np.ndarray) -> None:
-    if abs(float(rounded.mean()) - float(values.mean())) > _ROUNDING_LOSS * abs(float(values.mean())):
-        message = (
-            "rounding these few counts to integers changes their brightness; pass dtype=float, or give floats"
-        )
-        warnings.warn(message, UserWarning, stacklevel=2)
 
 
 @dataclass(frozen=True)
@@ -46,10 +34,11 @@ class Encoding:
     level: float = 1.0
     detailed: int = 1
     grain: float = 0.0  # the share of what was removed that is put back
+    apart: bool = False  # whether the channels are unrelated, as stains may be, and do best one by one
 
     @property
     def halo(self) -> int:
-        return _FLUX_WINDOW // 2 if any(channel.sparse for channel in self.channels) else 0
+        return FLUX_WINDOW // 2 if any(channel.sparse for channel in self.channels) else 0
 
     def scene(self, sample: Region) -> Scene:
         return Scene(
@@ -97,9 +86,7 @@ class Encoding:
                         np.subtract(source[at], values, np.zeros_like(values), where=np.logical_not(kept)),
                         channel,
                     )
-                out[at] = convert(values, out.dtype)
-                if channel.sparse and out.dtype.kind != "f":
-                    _warn_if_rounded_away(values, out[at])
+                out[at] = convert(keeping_light(values, out.dtype) if channel.sparse else values, out.dtype)
                 if np.any(kept):
                     np.copyto(out[at], convert(source[at], out.dtype), "unsafe", where=kept)
             for copy in channel.copies:
@@ -110,6 +97,5 @@ class Encoding:
 
     def _put_back(self, values: np.ndarray, removed: np.ndarray, channel: Channel) -> None:
         if channel.sparse:
-            # Patches with few photons look most alike, so methods favour them and lose light.
-            values += (1 - self.grain) * scipy.ndimage.uniform_filter(removed, _FLUX_WINDOW)
+            values += (1 - self.grain) * lost_light(removed)
         values += self.grain * removed

@@ -12,7 +12,7 @@ from .. import progress
 from ..arrays.gaps import FILL_SIDE, Region
 from ..arrays.sampling import mosaic
 from ..noise import NoiseModel
-from ..plan import Plan, Planner
+from ..plan import Plan, Planner, Scene
 from .correlated import plan_for
 from .encoding import Encoding
 from .survey import choose_encoding
@@ -35,6 +35,18 @@ def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
     return thick
 
 
+def _plan_apart(planner: Planner, scene: Scene) -> Plan:
+    """Each plane as a grey image."""
+    parts = [slice(index, index + 1) for index in range(scene.channels)]
+    plans = [plan_for(planner, scene.only(part)) for part in parts]
+
+    def apply(*images: np.ndarray) -> np.ndarray:
+        steps = progress.steps([*zip(plans, parts, strict=True)])
+        return np.concatenate([plan.apply(*(image[part] for image in images)) for plan, part in steps])
+
+    return Plan(apply, max(plan.halo for plan in plans), math.lcm(*(plan.alignment for plan in plans)))
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Everything decided about one frame. It denoises any region of that frame."""
@@ -47,7 +59,12 @@ class Recipe:
         cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
     ) -> "Recipe":
         encoding = choose_encoding(sample, noise, originals, strength)
-        return cls(encoding, plan_for(planner, encoding.scene(sample)) if encoding.channels else None)
+        if not encoding.channels:
+            return cls(encoding, None)
+        scene = encoding.scene(sample)
+        return cls(
+            encoding, (_plan_apart if encoding.apart and scene.channels > 1 else plan_for)(planner, scene)
+        )
 
     @property
     def footprint(self) -> tuple[int, int]:

@@ -17,7 +17,8 @@ _POINTS = 2048
 _LEVELS = (1e-4, 120.0)
 _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything finer
 _NOISELESS = 0.15  # of the noise in the other channels
-_DETAIL_SHIFT = 2
+_DETAIL_SHIFT, _SHAPE_SHIFT = 2, 7
+_CLEAR_DETAIL, _FAINT_CORRELATION = 0.3, 0.3
 _RIVAL_DETAIL = 0.1
 _COLOURS = 3
 _FEW_PHOTONS = 5
@@ -28,7 +29,9 @@ _FAINTEST_PLANE = 1e-4  # in variance
 # block. In a photograph's colour planes, which have little detail, assuming too much costs far less than blotches.
 _CAUTION = np.interp(np.hypot.outer(*[np.fft.fftfreq(GRID)] * 2), (0, 0.08, 0.16, 0.3), (1.8, 1.6, 1.3, 1.2))
 _FAINT_CAUTION = 7.5
-_SHARED_NOISE = 1.8  # a ratio of axes' variances; demosaicing shares noise between channels, and stains do not
+_SHARED_NOISE = (
+    1.8  # a ratio of axes' variances; demosaicing shares noise between channels, and stains do not
+)
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -58,6 +61,15 @@ def _principal_axes(detail: np.ndarray) -> tuple[np.ndarray, int]:
     axes, signal = axes.T[::-1], variances - 2  # the difference of two pixels has twice their noise
     strong = max(1, int((signal > _RIVAL_DETAIL * max(signal[-1], 2)).sum()))
     return (axes * np.where(axes.sum(1) < 0, -1, 1)[:, None]).astype(np.float32), strong
+
+
+def _unrelated(detail: np.ndarray) -> bool:
+    """Whether ``(channels, points)`` differences show detail in every channel, and little that any two share."""
+    covariance = np.einsum("ip,jp->ij", detail, detail) / detail.shape[1]
+    signal = covariance.diagonal() - 2
+    if detail.shape[1] < _POINTS or signal.min() < _CLEAR_DETAIL:
+        return False
+    return bool((abs(np.triu(covariance, 1)) < _FAINT_CORRELATION * np.sqrt(np.outer(signal, signal))).all())
 
 
 def _channel(
@@ -113,10 +125,12 @@ def choose_encoding(
         encoded = np.array([c.encode(pixels[c.index]).clip(*c.bulk) for c in channels])
         return np.where(np.isnan(encoded), 0, encoded)
 
-    encoded, rotation, detailed, scales = bulk_of(values), np.eye(1), 1, np.ones(len(channels))
-    if len(channels) > 1:
-        shifted = bulk_of(_pixels(sample, y + _DETAIL_SHIFT, x + _DETAIL_SHIFT))
-        rotation, detailed = _principal_axes(encoded - shifted)
+    def detail(shift: int) -> np.ndarray:
+        return encoded - bulk_of(_pixels(sample, y + shift, x + shift))
+
+    encoded, scales = bulk_of(values), np.ones(len(channels))
+    apart = len(channels) == 1 or _unrelated(detail(_SHAPE_SHIFT))
+    rotation, detailed = (np.eye(len(channels)), 1) if apart else _principal_axes(detail(_DETAIL_SHIFT))
     mixes = np.zeros((len(channels), len(sigma)))
     mixes[:, [channel.index for channel in channels]] = rotation
     if (spectra := noise.spectra_along(mixes)) is not None:
@@ -137,4 +151,5 @@ def choose_encoding(
         min(max(level, _LEVELS[0]), _LEVELS[1]),
         detailed,
         max(1 - strength, 0),
+        apart,
     )

@@ -12,7 +12,7 @@ _MEASURING = DOWN + ACROSS > 4
 _BANDS = np.stack([_CHOOSING / _CHOOSING.sum(), _MEASURING / _MEASURING.sum()]).astype(np.float32)
 _BINS = 12
 _SMOOTH_NOISE = 8.0  # coarse over fine power; beyond it the fine band may hold more texture than noise
-_SMOOTH_ERROR = 0.12
+_LEAST_ECHO = 0.55  # the share of a trend that the coarse band must then repeat
 _FLAT_SHARE = 0.25
 _BASE_ERROR, _TEXTURE_ERROR = 0.05, 0.15  # relative: always, and per unit of log coarseness
 _GOOD_FIT = 2.0
@@ -38,7 +38,9 @@ class Trend(NamedTuple):
         return np.interp(brightness, self.levels, self.variances)
 
 
-def _measure(blocks: Blocks, choosing: np.ndarray, measuring: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measure(
+    blocks: Blocks, choosing: np.ndarray, measuring: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each bin of brightness: its level, its noise variance, and the relative error to expect of that."""
     order = np.flatnonzero(blocks.usable)
     order = order[np.argsort(blocks.means[order])]
@@ -54,7 +56,8 @@ def _measure(blocks: Blocks, choosing: np.ndarray, measuring: np.ndarray) -> tup
         flattest = members[np.argsort(choosing[members])[: int(np.ceil(_FLAT_SHARE * len(members)))]]
         kept = flattest[
             measuring[flattest]
-            <= 3 * np.median(measuring[flattest]) + measuring[members].mean() * (np.median(measuring[flattest]) == 0)
+            <= 3 * np.median(measuring[flattest])
+            + measuring[members].mean() * (np.median(measuring[flattest]) == 0)
         ]
         rows.append((blocks.means[kept].mean(), measuring[kept].mean(), choosing[kept].mean(), len(kept)))
     levels, variances, coarseness, counts = np.array(rows, float).T
@@ -66,16 +69,17 @@ def _measure(blocks: Blocks, choosing: np.ndarray, measuring: np.ndarray) -> tup
 
 
 def _corroborated(blocks: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`_measure`; for smooth noise, only as much of a trend as the coarse band shows too."""
+    """`_measure`; for smooth noise, level unless the coarse band shows the same trend."""
     coarse, fine = np.einsum("bf,kf->kb", blocks.coefficients**2, _BANDS)
     levels, variances, errors = _measure(blocks, coarse, fine)
     usual = np.quantile([coarse[blocks.usable], fine[blocks.usable]], _FLAT_SHARE, axis=1)
     if usual[0] <= _SMOOTH_NOISE * usual[1]:
         return levels, variances, errors
     logs = np.log([variances, _measure(blocks, fine, coarse)[1]])
-    centres = np.median(logs, axis=1, keepdims=True)
-    agreed = np.median([*(logs - centres), np.zeros(len(levels))], axis=0)
-    return levels, np.exp(centres[0] + agreed), np.maximum(errors, _SMOOTH_ERROR)
+    seen, echo = logs - logs.mean(1, keepdims=True)
+    if seen @ echo >= _LEAST_ECHO * (seen @ seen):
+        return levels, variances, errors
+    return levels, np.full(len(levels), np.median(variances)), errors
 
 
 def _fit(design: np.ndarray, variances: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, float]:

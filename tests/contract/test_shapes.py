@@ -2,10 +2,11 @@ import inspect
 
 import numpy as np
 import pytest
+import skimage.data
 from numpy.testing import assert_array_equal
 
 import fastdenoise as fd
-from tests.images import SIGMA, colour, grey, noisy, rmse
+from tests.images import SIGMA, colour, decibels_worse, grey, noisy, rmse
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 100), (100, 2), (7, 7), (37, 53), (127, 128)])
@@ -123,3 +124,15 @@ def test_bands_give_the_whole_frames_result(name, monkeypatch):
     whole = fd.METHODS[name](image, SIGMA)
     monkeypatch.setattr("fastdenoise.contract.frames._VALUES_PER_BAND", 400_000)
     np.testing.assert_allclose(fd.METHODS[name](image, SIGMA), whole, atol=SIGMA / 40)
+
+
+def test_unrelated_channels_do_as_well_as_one_by_one(method):
+    stains = [
+        skimage.data.camera()[100:180, 200:280],
+        skimage.data.brick()[:80, :80],
+        skimage.data.coins()[20:100, 20:100],
+    ]
+    clean = np.dstack([(stain - stain.mean()) / stain.std() * 50 for stain in stains])
+    image = noisy(clean)
+    apart = np.dstack([method(image[..., channel], SIGMA) for channel in range(3)])
+    assert decibels_worse(clean, method(image, SIGMA), apart) < 0.05

@@ -12,7 +12,9 @@ SAME = SIGMA / 15
 def test_type_and_units_do_not_matter(denoiser):
     eight = noisy(grey()).round().clip(0, 255).astype(np.uint8)
     expected = denoiser(eight, SIGMA, dtype=np.float64)
-    assert_array_equal(denoiser(eight, SIGMA), expected.round().clip(0, 255).astype(np.uint8))
+    rounded = denoiser(eight, SIGMA)
+    assert rounded.dtype == np.uint8
+    assert abs(rounded - expected.clip(0, 255)).max() < 0.501
     for scale, offset, dtype in [
         (257, 0, "u2"),
         (1 / 255, 0, "f4"),

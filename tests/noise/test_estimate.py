@@ -148,6 +148,13 @@ def test_many_hot_pixels_are_no_noise(value):
     assert fd.estimate_sigma(image) == pytest.approx(15, rel=0.15)
 
 
-def test_rounding_away_sparse_counts_warns():
-    with pytest.warns(UserWarning, match="dtype=float"):
-        fd.denoise(rng().poisson(0.2, (64, 64)))
+@pytest.mark.parametrize("function", [fd.denoise, fd.sos])
+@pytest.mark.parametrize("mean", [0.1, 0.4, 1.3])
+def test_integer_counts_keep_their_light(function, mean):
+    light = np.tile(np.linspace(0.6, 1.4, 128) * mean, (128, 1))
+    counts = np.random.default_rng(0).poisson(light).astype(np.uint8)
+    result = function(counts)
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.03)
+    assert rmse(gaussian_filter(result, 1.5, output=float), light) < 0.6 * rmse(
+        gaussian_filter(counts, 1.5, output=float), light
+    )

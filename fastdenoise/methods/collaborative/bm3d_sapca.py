@@ -86,7 +86,9 @@ def bm3d_sapca(
 
     def plan(scene: Scene) -> Plan:
         side, first = _PATCH if scene.channels == 1 else _JOINT_PATCH, plan_bm3d(scene)
-        searches = [Search(side, _STEP, _RADIUS, _GROUP, shift, heats=4).overridden(chosen) for shift in (0, 1)]
+        searches = [
+            Search(side, _STEP, _RADIUS, _GROUP, shift, heats=4).overridden(chosen) for shift in (0, 1)
+        ]
         options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
 
         def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
