@@ -14,12 +14,12 @@ import tifffile
 import fastdenoise as fd
 
 from . import data
-from .scaling import median_seconds
+from .scaling import PEAK_KILOBYTES, median_seconds
 
-_PEAK = """import re, sys
+_PEAK = f"""import sys
 from fastdenoise import cli
 assert cli.run(sys.argv[1:]) == 0
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
+print({PEAK_KILOBYTES})"""
 
 
 def _throughput(folder, frames, suffix, write):

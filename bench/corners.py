@@ -1,6 +1,9 @@
 """Each method's time per value on awkward inputs, against plain grey: ``python -m bench.corners [NAME ...]``."""
 
+import os
+import subprocess
 import sys
+import tempfile
 import tracemalloc
 
 import dask.array
@@ -29,8 +32,19 @@ def cases():
     yield "sigma 5", data.add_noise(clean.mean(2), 5), {"sigma": 5}
     yield "sigma 100", data.add_noise(clean.mean(2), 100), {"sigma": 100}
     yield "64²", grey[:64, :64], {"sigma": 25}
+    yield "1536²", np.tile(grey, (4, 4)), {"sigma": 25}
     yield "odd", grey[:331, :307], {"sigma": 25}
     yield "Dask", dask.array.from_array(grey, 200), {"sigma": 25}
+
+
+def first_call_seconds(name):
+    """In a new process with an empty cache."""
+    code = f"from bench import cases, data; cases.OURS[{name!r}](data.add_noise(data.scene(200), 25), 25)"
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        return median_seconds(
+            subprocess.run, [sys.executable, "-c", code], env=environment, check=True, rounds=1
+        )
 
 
 def rows(names=()):
@@ -38,8 +52,12 @@ def rows(names=()):
     names = names or [name for name in OURS if not name.startswith(("sos", "patch_pca-"))]
     yield "Time per value as a multiple of that for a 384² grey image. Memory is the peak there, in float32 copies,"
     yield "which includes each method's fixed share.\n"
-    yield "| Method | ns per pixel | Float32 copies | " + " | ".join(label for label, *_ in inputs[1:]) + " |"
-    yield "|---" * (len(inputs) + 2) + "|"
+    yield (
+        "| Method | First call, s | ns per pixel | Float32 copies | "
+        + " | ".join(label for label, *_ in inputs[1:])
+        + " |"
+    )
+    yield "|---" * (len(inputs) + 3) + "|"
     for name in names:
 
         def call(image, options, method=OURS[name]):
@@ -54,7 +72,7 @@ def rows(names=()):
         copies = tracemalloc.get_traced_memory()[1] / inputs[0][1].nbytes
         tracemalloc.stop()
         yield (
-            f"| {name} | {rates[0] * 1e9:.0f} | {copies:.0f} | "
+            f"| {name} | {first_call_seconds(name):.0f} | {rates[0] * 1e9:.0f} | {copies:.0f} | "
             + " | ".join(f"{rate / rates[0]:.1f}" for rate in rates[1:])
             + " |"
         )

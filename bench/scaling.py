@@ -17,12 +17,13 @@ _FIRST_CALL = (
     "import numpy as np, fastdenoise as fd\nfd.bm3d(np.random.default_rng(0).normal(size=(256, 256)), 1)"
 )
 _TRIVIAL = "import numba\n@numba.njit(cache=True)\ndef f(x): return x + 1\nf(1)"
+# Unlike ru_maxrss, this peak is not inherited from the parent process.
+PEAK_KILOBYTES = 'int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])'
 _MEMORY = f"""{_FIRST_CALL}
-import resource
 image = np.random.default_rng(0).standard_normal((4096, 4096), np.float32)
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = {PEAK_KILOBYTES}
 fd.bm3d(image, 1)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / image.nbytes)
+print(({PEAK_KILOBYTES} - before) * 1024 / image.nbytes)
 """
 
 
@@ -61,6 +62,17 @@ def rows():
         ]
         one, two = np.median(times, axis=0) / side**2 * 1e9
         yield (f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
+
+    grey = data.scene(6000)[:4000]
+    clean = np.dstack([grey, 0.8 * grey + 20, 0.6 * grey + 0.2 * grey[::-1]])
+    photo = data.add_noise(clean, 15).round().clip(0, 255).astype(np.uint8)
+    yield "\n| 24 megapixels, 8-bit colour, no sigma | PSNR | Seconds |\n|---|---|---|"
+    for quality in ("fast", "balanced", "high"):
+        fd.denoise(photo[:512, :512], quality=quality)
+        started = time.perf_counter()
+        result = fd.denoise(photo, quality=quality)
+        seconds = time.perf_counter() - started
+        yield f"| {quality} | {data.psnr(clean, result):.2f} | {seconds:.1f} |"
 
 
 if __name__ == "__main__":

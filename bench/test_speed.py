@@ -26,7 +26,8 @@ def test_denoiser(benchmark, race, name):
     score = data.psnr(clean, runner(noisy, SIGMA))
     rounds = min(max(int(1.0 / (time.perf_counter() - started)), 1), 41)
     benchmark.group, benchmark.extra_info = race, {"name": name, "quality": f"{score:.2f} dB"}
-    benchmark.pedantic(runner, (noisy, SIGMA), rounds=rounds)
+    # A peer's idle threads may spin for a moment after it returns.
+    benchmark.pedantic(runner, (noisy, SIGMA), rounds=rounds, warmup_rounds=rounds // 2)
     assert score > data.psnr(clean, noisy) + 3
 
 

@@ -16,7 +16,7 @@ from .task import Denoiser, Task, boost
 
 # By method and noise level: rho, and the multiple of sigma that the denoiser is told.
 TUNED: dict[str, dict[float, tuple[float, float]]] = {
-    "bm3d": {10: (0.2, 1.03), 25: (0.35, 1.05), 50: (0.35, 1.07), 90: (0.55, 1.12)},
+    "bm3d": {14: (0.0, 1.0), 15: (0.15, 1.04), 25: (0.25, 1.04), 50: (0.35, 1.07), 90: (0.5, 1.12)},
     "epll": {10: (0.15, 1.1), 25: (0.3, 1.11), 50: (0.4, 1.07)},
     "ksvd": {5: (0.05, 1.0), 10: (0.2, 1.0), 25: (1.1, 1.05), 50: (2.8, 1.135), 90: (3.0, 1.13)},
     "nlm": {55: (0.0, 1.0), 56: (1.4, 1.11), 90: (2.4, 1.11)},

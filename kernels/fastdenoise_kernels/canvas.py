@@ -6,7 +6,7 @@ from .groups import Grid
 from .policy import Queue, claim, inline, kernel
 from .simd import LANES, load, store
 
-ROWS_PER_TILE = 64
+ROWS_PER_TILE = 96
 
 
 @inline
@@ -43,7 +43,8 @@ def extend(
                     pixels.origin + _reflected(y - margin, height) * pixels.stride,
                     y * target.stride + margin,
                 )
-                for x in range(0, width - LANES + 1, LANES):
+                in_place = pixels.origin == target.origin and start == row
+                for x in range(0, 0 if in_place else width - LANES + 1, LANES):
                     store(padded, (channel, row + x), load(source, (channel, start + x)))
                 for first, stop in ((-margin, 0), (width - width % LANES, target.stride - margin)):
                     for x in range(first, stop):
