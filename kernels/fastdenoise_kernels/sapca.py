@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .algebra.eigen import decompose, new_eigen
+from .algebra.eigen import Eigen, decompose, new_eigen
 from .algebra.matrices import (
     Matrix,
     add_row,
@@ -21,7 +21,7 @@ from .groups import Groups, Sums
 from .lowrank import RELIABLE_RANGE
 from .patches import gather_group, new_cursor, scatter_group
 from .policy import Queue, claim, kernel, routine
-from .simd import LANES, floats, load, select, splat, store
+from .simd import LANES, Vec, floats, load, maximum, select, splat, sqrt, store
 
 
 class Adaptation(NamedTuple):
@@ -55,12 +55,40 @@ def _mask(group: Matrix, shape: np.ndarray) -> None:
                 put(group, row, first + i, get(group, row, first + i) * load(shape, i))
 
 
+@routine
+def _find_axes(guide: Matrix, floor: Vec, work: Eigen, axes: Matrix) -> int:
+    """Fill the rows of ``axes`` from the smaller of the two Gram matrices, which ``work`` holds. Returns how many."""
+    count = decompose(work, floor)
+    if guide.rows < guide.columns:
+        row_products(
+            leading(work.vectors, count, guide.rows),
+            transposed(guide),
+            leading(axes, count, guide.columns),
+            False,
+        )
+    for axis in range(count):
+        scale = 1.0 / sqrt(maximum(load(work.values, axis), floor))
+        for i in range(guide.columns):
+            put(
+                axes,
+                axis,
+                i,
+                get(axes, axis, i) * scale if guide.rows < guide.columns else get(work.vectors, axis, i),
+            )
+    return count
+
+
 @kernel
 def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptation, sums: Sums) -> None:
     """Add masked estimates to ``sums``, and the masks themselves to its one further channel."""
     cursor, size, side = new_cursor(groups.grid), groups.size, groups.grid.patch
     area, pixels = side * side, len(step.noisy) * side * side
-    whole, guide, work = new_matrix(size, pixels + area), new_matrix(size, pixels), new_eigen(pixels)
+    whole, guide, work = (
+        new_matrix(size, pixels + area),
+        new_matrix(size, pixels),
+        new_eigen(min(size, pixels)),
+    )
+    wide, all_axes = guide if size < pixels else transposed(guide), new_matrix(min(size, pixels), pixels)
     group, mean, shape = leading(whole, size, pixels), floats(pixels, LANES), floats(area, LANES)
     all_scores, all_pilots = new_matrix(pixels, size), new_matrix(pixels, size)
     for tile in claim(queue):
@@ -85,12 +113,13 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
                     store(mean, i, level)
             add_row(guide, mean, -1.0)
             _mask(guide, shape)
-            row_products(transposed(guide), transposed(guide), work.matrix, True)
-            reliable = trace(work.matrix) < step.floor * RELIABLE_RANGE
-            floor = select(load(cursor.weights, 0) > 0.0, select(reliable, step.floor, -1e30), 1e30)
-            count = decompose(work, floor)
+            row_products(wide, wide, work.matrix, True)
+            # A group with more range than float32 resolves gets no weight, and its pilot stands.
+            reliable = (trace(work.matrix) < step.floor * RELIABLE_RANGE) & (load(cursor.weights, 0) > 0.0)
+            floor = select(reliable, step.floor, 1e30)
+            count = _find_axes(guide, floor, work, all_axes)
             axes, scores, pilots = (
-                leading(work.vectors, count, pixels),
+                leading(all_axes, count, pixels),
                 leading(all_scores, count, size),
                 leading(all_pilots, count, size),
             )
@@ -111,7 +140,7 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
                         if step.wiener
                         else select(value * value > step.level, 1.0, 0.0)
                     )
-                    gain = select(reliable, select(load(work.values, axis) > floor, gain, 0.0), 1.0)
+                    gain = select(load(work.values, axis) > floor, gain, 0.0)
                     put(scores, axis, i, value * gain)
                     energy += gain * gain * (1 / size)
             _haar(scores, False)
@@ -121,4 +150,4 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptat
                 for i in range(area):
                     put(whole, rank, pixels + i, 1.0)
             _mask(whole, shape)
-            scatter_group(sums, cursor, groups, place, whole, 1.0 / energy)
+            scatter_group(sums, cursor, groups, place, whole, select(reliable, 1.0 / energy, 0.0))

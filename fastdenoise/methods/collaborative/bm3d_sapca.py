@@ -92,8 +92,10 @@ def bm3d_sapca(
         options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
 
         def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
+            # The noise that is fed back must not make axes of its own, at any size of patch.
+            feedback = _FEEDBACK * min(1, side / searches[0].patch_size) ** 2
             second = adapt_and_filter(
-                planes, pilot + _FEEDBACK * (planes - pilot), searches[0], _FLOORS[0], _THRESHOLD, False
+                planes, pilot + feedback * (planes - pilot), searches[0], _FLOORS[0], _THRESHOLD, False
             )
             return adapt_and_filter(planes, second, searches[1], _FLOORS[1], _WIENER_NOISE, True)
 
