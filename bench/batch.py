@@ -50,7 +50,9 @@ def rows():
         folder = Path(name)
         yield _throughput(folder, frames, ".tif", tifffile.imwrite)
         yield _throughput(folder, frames, ".png", imagecodecs.imwrite)
-        yield _throughput(folder, [frame[:128, :128].copy() for frame in frames], ".tiff", tifffile.imwrite)
+        yield _throughput(
+            folder, 10 * [frame[:128, :128].copy() for frame in frames], ".tiff", tifffile.imwrite
+        )
 
         plane = data.add_noise(data.scene(2048), 25)
         tifffile.imwrite(

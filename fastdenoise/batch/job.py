@@ -1,16 +1,11 @@
-"""A job: many files, on this machine's cores or on a Dask cluster."""
+"""A job: many files, from its arguments to its report."""
 
 import contextlib
 import json
 import os
-import threading
-from collections.abc import Callable, Generator, Iterable, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
-
-import fastdenoise_kernels as kernels
 
 from .. import options as checks
 from ..arrays.layout import ChannelAxis
@@ -21,48 +16,9 @@ from . import ledger
 from .inputs import pair_up
 from .task import Outcome, Task
 from .treatment import Treatment
+from .workers import run_here, run_on_cluster
 
 _PathLike: TypeAlias = str | os.PathLike[str]
-_Pairs: TypeAlias = list[tuple[Path, Path]]
-
-
-def _here(task: Task, pairs: _Pairs) -> Generator[Outcome, None, None]:
-    cores = task.threads or kernels.policy.allowed_cpus()
-    if cores == 1 or len(pairs) < 2 * cores:
-        yield from (task(*pair) for pair in pairs)
-        return
-    stopped = threading.Event()
-
-    def stop_if_asked(_: float) -> None:  # Ctrl-C reaches the main thread alone
-        if stopped.is_set():
-            raise CancelledError
-
-    # One more thread than cores keeps them busy while another waits for the disk.
-    pool = ThreadPoolExecutor(cores + (task.threads is None))
-    try:
-        futures = [pool.submit(replace(task, crowded=True), *pair, stop_if_asked) for pair in pairs]
-        yield from (future.result() for future in as_completed(futures))
-    finally:
-        stopped.set()
-        pool.shutdown(cancel_futures=True)
-
-
-def _on_cluster(task: Task, pairs: _Pairs, address: str) -> Generator[Outcome, None, None]:
-    try:
-        import distributed
-    except ModuleNotFoundError as error:
-        raise ValueError('scheduler needs an extra: pip install "fastdenoise[distributed]"') from error
-    with distributed.Client(address, set_as_default=False) as client:
-        # The cluster decides how many files run at once, so each takes one thread unless told otherwise.
-        futures = client.map(replace(task, threads=task.threads or 1), *zip(*pairs, strict=True), pure=False)
-        waiting = dict(zip(futures, pairs, strict=True))
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                yield future.result()
-            except Exception as error:  # the file killed every worker that tried it, or the cluster is gone
-                yield Outcome(
-                    *waiting[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
-                )
 
 
 def _report_line(outcome: Outcome) -> str:
@@ -162,7 +118,7 @@ def denoise_files(
             Path(report).parent.mkdir(parents=True, exist_ok=True)
             log = stack.enter_context(open(report, "a", buffering=1, encoding="utf-8"))
         tell(None, len(pairs))
-        running = _here(task, pairs) if scheduler is None else _on_cluster(task, pairs, scheduler)
+        running = run_here(task, pairs) if scheduler is None else run_on_cluster(task, pairs, scheduler)
         for outcome in stack.enter_context(contextlib.closing(running)):
             outcomes[outcome.output] = outcome
             if report is not None:

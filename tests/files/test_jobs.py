@@ -15,6 +15,7 @@ from PIL import Image
 
 import fastdenoise as fd
 from fastdenoise import cli
+from fastdenoise.batch import workers
 from tests.images import SIGMA, grey, noisy
 
 
@@ -135,6 +136,15 @@ def assert_all_denoised(folder):
         assert_array_equal(
             tifffile.imread(folder / f"{seed:02}.tif"), fd.bm3d(picture(seed, 300), SIGMA, step=2)
         )
+
+
+def test_many_small_files_go_to_processes(many, monkeypatch):
+    monkeypatch.setattr(workers, "_MANY_FILES", 10)
+    monkeypatch.setattr(workers, "ThreadPoolExecutor", None)
+    (many / "bad.tif").write_text("not an image")
+    outcomes = fd.denoise_files(many, many.parent / "out", SIGMA, method="bm3d", step=2, threads=2)
+    assert [outcome.status for outcome in outcomes] == ["done"] * 24 + ["failed"]
+    assert_all_denoised(many.parent / "out")
 
 
 @pytest.mark.parametrize("stop", ["kill", "terminate"])

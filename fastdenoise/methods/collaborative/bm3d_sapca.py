@@ -22,7 +22,7 @@ _FLOORS = (0.45, 0.005)  # per patch: the pilot's least energy along an axis tha
 _THRESHOLD, _WIENER_NOISE = 13.5, 0.8  # squared
 _TOLERANCE, _CORE = 2.7, 8.0
 _FEEDBACK = 0.2  # lets the axes see detail that BM3D lost
-_GROUP_SIZES = (8, 16, 32, 64, 128)
+_GROUP_SIZES = (16, 32, 64, 128)  # fewer patches give axes that follow the noise
 _PILOT_WEIGHT = 1e-3  # where no shape reaches, the pilot stands
 
 
@@ -66,7 +66,7 @@ def bm3d_sapca(
     search_radius : int, optional
         How far to look for similar patches, from 1 to 32.
     group_size : int, optional
-        Patches in a group: 8, 16, 32, 64 or 128.
+        Patches in a group: 16, 32, 64 or 128.
     step : int, optional
         The distance between reference patches, up to ``patch_size``.
 
@@ -92,8 +92,12 @@ def bm3d_sapca(
         options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
 
         def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
-            # The noise that is fed back must not make axes of its own, at any size of patch.
-            feedback = _FEEDBACK * min(1, side / searches[0].patch_size) ** 2
+            # The noise that is fed back must not make axes of its own, at any size of patch or group.
+            feedback = (
+                _FEEDBACK
+                * min(1, side / searches[0].patch_size) ** 2
+                * min(1, searches[0].group_size / _GROUP)
+            )
             second = adapt_and_filter(
                 planes, pilot + feedback * (planes - pilot), searches[0], _FLOORS[0], _THRESHOLD, False
             )

@@ -1,0 +1,100 @@
+"""Where a job's files run: on threads, in processes or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import loky
+
+import fastdenoise_kernels as kernels
+
+from .task import Outcome, Task
+
+Pairs: TypeAlias = list[tuple[Path, Path]]
+_Outcomes: TypeAlias = Generator[Outcome, None, None]
+# Small files spend much of their time in Python, where threads take turns. Many repay the start of processes.
+_SMALL_BYTES, _MANY_FILES = 1 << 19, 500
+
+
+def _collect(task: Task, finished: Iterable[Any], pairs: Mapping[Any, tuple[Path, Path]]) -> _Outcomes:
+    for future in finished:
+        try:
+            yield future.result()
+        except Exception as error:  # its worker died, or the cluster is gone
+            yield Outcome(
+                *pairs[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
+            )
+
+
+def _on_threads(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
+    if cores == 1 or len(pairs) < 2 * cores:
+        yield from (task(*pair) for pair in pairs)
+        return
+    stopped = threading.Event()
+
+    def stop_if_asked(_: float) -> None:  # Ctrl-C reaches the main thread alone
+        if stopped.is_set():
+            raise CancelledError
+
+    # One more thread than cores keeps them busy while another waits for the disk.
+    pool = ThreadPoolExecutor(cores + (task.threads is None))
+    try:
+        futures = [pool.submit(replace(task, crowded=True), *pair, stop_if_asked) for pair in pairs]
+        yield from (future.result() for future in as_completed(futures))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the job's own process, and end if that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
+    with loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),)) as pool:
+        futures = {}
+        try:
+            for pair in pairs:
+                futures[pool.submit(replace(task, threads=1), *pair)] = pair
+            yield from _collect(task, as_completed(futures), futures)
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def run_here(task: Task, pairs: Pairs) -> _Outcomes:
+    cores = task.threads or kernels.policy.allowed_cpus()
+    small = {pair: None for pair in pairs if pair[0].is_file() and pair[0].stat().st_size <= _SMALL_BYTES}
+    if cores > 1 and len(small) >= _MANY_FILES and not multiprocessing.current_process().daemon:
+        first, *others = small
+        yield task(*first)  # it compiles the kernels once for all
+        yield from _in_processes(task, others, cores)
+        pairs = [pair for pair in pairs if pair not in small]
+    yield from _on_threads(task, pairs, cores)
+
+
+def run_on_cluster(task: Task, pairs: Pairs, address: str) -> _Outcomes:
+    try:
+        import distributed
+    except ModuleNotFoundError as error:
+        raise ValueError('scheduler needs an extra: pip install "fastdenoise[distributed]"') from error
+    with distributed.Client(address, set_as_default=False) as client:
+        # The cluster decides how many files run at once, so each takes one thread unless told otherwise.
+        futures = client.map(replace(task, threads=task.threads or 1), *zip(*pairs, strict=True), pure=False)
+        finished = distributed.as_completed(futures, loop=client.loop)
+        yield from _collect(task, finished, dict(zip(futures, pairs, strict=True)))
