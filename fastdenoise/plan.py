@@ -31,6 +31,8 @@ class Scene:
     read_sample: Callable[[], np.ndarray]
     coarse: bool = False
     """Whether this is a reduced copy, of which only the lowest frequencies are used."""
+    smooth_colour: bool = False
+    """Whether the planes after the first are told so much noise that little of their detail will stay."""
 
     @functools.cached_property
     def sample(self) -> np.ndarray:

@@ -47,9 +47,10 @@ def _plane_gaps(plane: np.ndarray) -> np.ndarray | None:
 def _fill(plane: np.ndarray) -> np.ndarray | None:
     # Any constant square holds a whole 4x4 cell of this grid, which is far quicker to rule out.
     cells = plane[: len(plane) // 4 * 4, : plane.shape[1] // 4 * 4]
-    flat = cells[::4, ::4] == cells[3::4, 3::4]
-    if not flat.any() or not (flat & (cells[::4, ::4] == cells[1::4, 2::4])).any():
-        return None
+    flat = np.True_
+    for y, x in ((3, 3), (1, 2), (0, 3), (3, 0), (2, 1), (0, 1), (1, 0), (2, 2), (1, 3), (3, 2)):
+        if not (flat := flat & (cells[::4, ::4] == cells[y::4, x::4])).any():
+            return None
     joined = np.zeros((2, *plane.shape), bool)
     np.equal(plane[:, :-1], plane[:, 1:], out=joined[0, :, :-1])
     np.equal(plane[:-1], plane[1:], out=joined[1, :-1])

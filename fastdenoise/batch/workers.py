@@ -1,36 +1,29 @@
 """Where a job's files run: on threads, in processes or on a Dask cluster."""
 
+import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import loky
 
 import fastdenoise_kernels as kernels
 
+from . import ledger
 from .task import Outcome, Task
 
 Pairs: TypeAlias = list[tuple[Path, Path]]
 _Outcomes: TypeAlias = Generator[Outcome, None, None]
 # Small files spend much of their time in Python, where threads take turns. Many repay the start of processes.
 _SMALL_BYTES, _MANY_FILES = 1 << 19, 500
-
-
-def _collect(task: Task, finished: Iterable[Any], pairs: Mapping[Any, tuple[Path, Path]]) -> _Outcomes:
-    for future in finished:
-        try:
-            yield future.result()
-        except Exception as error:  # its worker died, or the cluster is gone
-            yield Outcome(
-                *pairs[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
-            )
 
 
 def _on_threads(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
@@ -66,12 +59,16 @@ def _follow(parent: int) -> None:
 
 
 def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
-    with loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),)) as pool:
-        futures = {}
+    """It ends early if a worker dies."""
+    futures = []
+    with (
+        contextlib.suppress(loky.BrokenProcessPool),
+        loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),)) as pool,
+    ):
         try:
             for pair in pairs:
-                futures[pool.submit(replace(task, threads=1), *pair)] = pair
-            yield from _collect(task, as_completed(futures), futures)
+                futures.append(pool.submit(replace(task, threads=1), *pair))
+            yield from (future.result() for future in as_completed(futures))
         finally:
             for future in futures:
                 future.cancel()
@@ -79,13 +76,17 @@ def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
 
 def run_here(task: Task, pairs: Pairs) -> _Outcomes:
     cores = task.threads or kernels.policy.allowed_cpus()
-    small = {pair: None for pair in pairs if pair[0].is_file() and pair[0].stat().st_size <= _SMALL_BYTES}
+    small = [pair for pair in pairs if pair[0].is_file() and pair[0].stat().st_size <= _SMALL_BYTES]
+    finished = set()
     if cores > 1 and len(small) >= _MANY_FILES and not multiprocessing.current_process().daemon:
-        first, *others = small
-        yield task(*first)  # it compiles the kernels once for all
-        yield from _in_processes(task, others, cores)
-        pairs = [pair for pair in pairs if pair not in small]
-    yield from _on_threads(task, pairs, cores)
+        with contextlib.closing(_in_processes(task, small[1:], cores)) as others:
+            for outcome in itertools.chain(
+                [task(*small[0])], others
+            ):  # the first compiles the kernels for all
+                finished.add(outcome.output)
+                yield outcome
+        ledger.sweep(target for _, target in small if target not in finished)
+    yield from _on_threads(task, [pair for pair in pairs if pair[1] not in finished], cores)
 
 
 def run_on_cluster(task: Task, pairs: Pairs, address: str) -> _Outcomes:
@@ -96,5 +97,11 @@ def run_on_cluster(task: Task, pairs: Pairs, address: str) -> _Outcomes:
     with distributed.Client(address, set_as_default=False) as client:
         # The cluster decides how many files run at once, so each takes one thread unless told otherwise.
         futures = client.map(replace(task, threads=task.threads or 1), *zip(*pairs, strict=True), pure=False)
-        finished = distributed.as_completed(futures, loop=client.loop)
-        yield from _collect(task, finished, dict(zip(futures, pairs, strict=True)))
+        waiting = dict(zip(futures, pairs, strict=True))
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except Exception as error:  # the file killed every worker that tried it, or the cluster is gone
+                yield Outcome(
+                    *waiting[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
+                )

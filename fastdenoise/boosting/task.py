@@ -55,7 +55,9 @@ class Task:
     sparse: list[tuple[int, ...]]  # the frame and channel of each plane with few photons
 
     @classmethod
-    def of(cls, image: np.ndarray, axis: int | None, noise: NoiseModel, denoiser: Denoiser) -> "Task":
+    def of(
+        cls, image: np.ndarray, axis: int | None, noise: NoiseModel, denoiser: Denoiser, strength: float = 1.0
+    ) -> "Task":
         keywords = _parameters(denoiser)
         if "channel_axis" in keywords and image.ndim > 2:
             denoiser = functools.partial(denoiser, channel_axis=axis)
@@ -68,7 +70,7 @@ class Task:
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.of(frame := frames[index])
             originals = first_identical(frame)
-            encoding = choose_encoding(Region.of(mosaic(frame)), noise, originals)
+            encoding = choose_encoding(Region.of(mosaic(frame)), noise, originals, strength)
             keep, alive = encoding.encode(region)[1], to_frames(live, axis)[index]
             for channel in encoding.channels:
                 alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]
@@ -144,7 +146,7 @@ def boost(
     result, out = empty_result(array, settings.output_type(array))
     with settings.running():
         noise = settle_noise(to_frames(array, axis), sigma, settings.noise)
-        task = Task.of(array, axis, noise, denoiser)
+        task = Task.of(array, axis, noise, denoiser, max(settings.strength, 1))
         out[...] = convert(np.ma.getdata(array), out.dtype)
         if settings.strength and task.live.any():
             estimate = _run_stabilised(algorithm, task, max(settings.strength, 1))
@@ -153,6 +155,6 @@ def boost(
             planes, given, live = (to_frames(whole, axis) for whole in (estimate, task.noisy, task.live))
             for at in task.sparse:
                 planes[at] += lost_light(np.where(live[at], given[at] - planes[at], 0))
-                planes[at] = keeping_light(planes[at], out.dtype)
+                planes[at] = keeping_light(planes[at], given[at], out.dtype)
             np.copyto(out, convert(estimate, out.dtype), "unsafe", where=task.live)
     return result

@@ -8,7 +8,8 @@ import scipy
 from ..noise.variance import Response
 
 FLUX_WINDOW = 49
-_FEW_COUNTS = 4
+_FEW_COUNTS = 2
+_SINGLE_COUNTS = 0.35  # of the lit pixels: more in faint photon counts, fewer in noisy shadows clipped at 0
 _PLASTIC = 1.324717957  # its powers spread a dither evenly over any small area
 
 
@@ -76,9 +77,14 @@ def lost_light(removed: np.ndarray) -> np.ndarray:
     return scipy.ndimage.uniform_filter(removed, FLUX_WINDOW)
 
 
-def keeping_light(plane: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The plane, dithered if it has so few counts that rounding to ``dtype`` would change its brightness."""
-    if dtype.kind == "f" or abs(plane).mean(dtype=float) > _FEW_COUNTS:
+def keeping_light(plane: np.ndarray, source: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The plane, dithered where it has so few counts that rounding to ``dtype`` would change its brightness."""
+    if dtype.kind == "f":
         return plane
-    y, x = np.ogrid[: len(plane), : plane.shape[1]]
-    return plane + ((y / _PLASTIC + x / _PLASTIC**2) % 1 - 0.5)
+    faint, (y, x) = abs(plane) < _FEW_COUNTS, np.ogrid[: len(plane), : plane.shape[1]]
+    if np.count_nonzero(source[faint] == 1) <= _SINGLE_COUNTS * np.count_nonzero(source[faint]):
+        return plane
+    phase = (
+        plane.sum(dtype=float, where=faint) % 1
+    )  # differs between frames, so no pattern builds up in a stack
+    return np.where(faint, plane + ((phase + y / _PLASTIC + x / _PLASTIC**2) % 1 - 0.5), plane)

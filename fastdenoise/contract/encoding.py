@@ -35,6 +35,7 @@ class Encoding:
     detailed: int = 1
     grain: float = 0.0  # the share of what was removed that is put back
     apart: bool = False  # whether the channels are unrelated, as stains may be, and do best one by one
+    smooth_colour: bool = False  # as in `Scene`
 
     @property
     def halo(self) -> int:
@@ -47,6 +48,7 @@ class Encoding:
             self.detailed,
             self.spectra,
             lambda: self.encode(sample, _LEARNING_HEADROOM)[0],
+            smooth_colour=self.smooth_colour,
         )
 
     def encode(self, region: Region, headroom: float = _HEADROOM) -> tuple[np.ndarray, np.ndarray | None]:
@@ -86,7 +88,9 @@ class Encoding:
                         np.subtract(source[at], values, np.zeros_like(values), where=np.logical_not(kept)),
                         channel,
                     )
-                out[at] = convert(keeping_light(values, out.dtype) if channel.sparse else values, out.dtype)
+                out[at] = convert(
+                    keeping_light(values, source[at], out.dtype) if channel.sparse else values, out.dtype
+                )
                 if np.any(kept):
                     np.copyto(out[at], convert(source[at], out.dtype), "unsafe", where=kept)
             for copy in channel.copies:

@@ -91,7 +91,7 @@ channel_axis : int, None or "auto"
     The axis of the channels, or None for none. By default it is a last axis of 1 to 4.
 dtype : dtype, optional
     The result's type, by default the image's. Floats are not clipped. Integers are rounded and saturated, and
-    dithered where counts are so few that rounding would change the brightness.
+    sparse counts under 2 are dithered, as rounding would change their brightness.
 threads : int, optional
     How many cores to use, by default all. The result does not depend on it.
 progress : callable, optional

@@ -131,13 +131,13 @@ def choose_encoding(
     encoded, scales = bulk_of(values), np.ones(len(channels))
     apart = len(channels) == 1 or _unrelated(detail(_SHAPE_SHIFT))
     rotation, detailed = (np.eye(len(channels)), 1) if apart else _principal_axes(detail(_DETAIL_SHIFT))
-    mixes = np.zeros((len(channels), len(sigma)))
+    mixes, photograph = np.zeros((len(channels), len(sigma))), False
     mixes[:, [channel.index for channel in channels]] = rotation
     if (spectra := noise.spectra_along(mixes)) is not None:
         spectra += _FAINTEST_PLANE
         if noise.axes:
             powers = spectra.mean((1, 2))
-            photograph = len(channels) == _COLOURS and powers.max() > _SHARED_NOISE * powers.min()
+            photograph = len(channels) == _COLOURS and bool(powers.max() > _SHARED_NOISE * powers.min())
             spectra[:1] *= _CAUTION
             spectra[1:] *= _FAINT_CAUTION if photograph else _CAUTION
         scales = np.sqrt(spectra.mean((1, 2)))
@@ -152,4 +152,5 @@ def choose_encoding(
         detailed,
         max(1 - strength, 0),
         apart,
+        photograph,
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays.gaps import Region
+from ..arrays.gaps import Region, bridge
 from ..arrays.sampling import scatter
 from ..engines.algebra import matmul
 
@@ -20,6 +20,7 @@ _PIXELS_PER_BLOCK = 20  # in a small image blocks overlap
 _SATURATED = 0.1  # the share of a block at the very top of the range
 _SPIKE = 12  # interquartile ranges; Gaussian noise spans about 3.5
 _FEWEST_CALM = 16
+_MOST_MISSING = 0.35  # of a block
 _LARGEST = 1e12  # keeps squares of outliers within float32
 
 
@@ -68,10 +69,20 @@ def cut_blocks(regions: list[Region]) -> list[Blocks]:
             gaps = [
                 np.zeros(r.values.shape[1:], bool) if r.gaps is None else r.gaps[channel] for r in regions
             ]
-            usable = np.logical_not(_cut(gaps, picks).any(1))
-            pixels[~usable] = pixels[usable.argmax(), 0] if usable.any() else 0
+            usable = _mend(pixels, _cut(gaps, picks))
         channels.append(_analyse(pixels, usable))
     return channels
+
+
+def _mend(pixels: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Fill the blocks' gaps in place, and say which are usable: those with no more than is usual."""
+    counts = np.count_nonzero(gaps, axis=1)
+    patchy = counts[counts <= _MOST_MISSING * SIDE**2]
+    usable = counts <= (np.median(patchy) if len(patchy) else 0)
+    if counts[usable].any():  # scattered gaps leave too few whole blocks
+        bridge(pixels.reshape(-1, SIDE), gaps.reshape(-1, SIDE))
+    pixels[~usable] = pixels[usable.argmax(), 0] if usable.any() else 0
+    return usable
 
 
 def _analyse(pixels: np.ndarray, usable: np.ndarray) -> Blocks:

@@ -50,6 +50,7 @@ class Stage(NamedTuple):
     variances: np.ndarray  # float32 (channels, 8, LANES): each 2-D coefficient's share in a group's weight
     taper: np.ndarray  # float32 (8,)
     shares: np.ndarray  # float32 (group size,): each member's weight, nearest first
+    thinned: bool  # whether the channels after the first leave out every other row of references
 
 
 class _Ring(NamedTuple):
@@ -260,8 +261,10 @@ def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, stage: Stage,
             for top in range(height):
                 if top + ring.rows <= height:
                     _admit_row(ring, top + ring.rows - 1, corner, stage)
-                if top + ring.rows <= height and top % grid.step == 0:
-                    for column in range(left, min(left + LANES, grid.columns), OCTETS):
-                        _locate(group, ring, groups, first + top // grid.step, column, top % ring.rows)
-                        _filter(group, ring, stage, channel, grid.columns - column)
+                    row = first + top // grid.step
+                    left_out = stage.thinned and channel > 0 and row % 2 == 1 and row < len(groups.keys) - 1
+                    if top % grid.step == 0 and not left_out:
+                        for column in range(left, min(left + LANES, grid.columns), OCTETS):
+                            _locate(group, ring, groups, row, column, top % ring.rows)
+                            _filter(group, ring, stage, channel, grid.columns - column)
                 _retire_row(ring, top, corner, stage, sums)

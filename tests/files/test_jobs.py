@@ -1,6 +1,8 @@
 import errno
 import json
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -144,6 +146,21 @@ def test_many_small_files_go_to_processes(many, monkeypatch):
     (many / "bad.tif").write_text("not an image")
     outcomes = fd.denoise_files(many, many.parent / "out", SIGMA, method="bm3d", step=2, threads=2)
     assert [outcome.status for outcome in outcomes] == ["done"] * 24 + ["failed"]
+    assert_all_denoised(many.parent / "out")
+
+
+def test_a_job_outlives_a_worker_process(many, monkeypatch):
+    def kill_one(outcome, total):
+        if outcome and len(seen) == 3:
+            os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
+        seen.append(outcome)
+
+    seen = []
+    monkeypatch.setattr(workers, "_MANY_FILES", 10)
+    outcomes = fd.denoise_files(
+        many, many.parent / "out", SIGMA, method="bm3d", step=2, threads=2, progress=kill_one
+    )
+    assert "failed" not in {outcome.status for outcome in outcomes}
     assert_all_denoised(many.parent / "out")
 
 

@@ -39,6 +39,18 @@ def test_a_stage_agrees_with_the_reference(size, wiener):
         assert rmse(result[c], expected) < 1e-3
 
 
+@pytest.mark.parametrize(("radius", "size"), [(1, 8), (2, 16)])
+def test_a_small_window_takes_a_smaller_group(radius, size):
+    image = noisy(grey())
+    assert (
+        rmse(
+            fd.bm3d(image, SIGMA, search_radius=radius),
+            fd.bm3d(image, SIGMA, search_radius=radius, group_size=size),
+        )
+        == 0
+    )
+
+
 def test_a_better_pilot_gives_a_better_result():
     clean = grey()
     image = noisy(clean)

@@ -158,3 +158,18 @@ def test_integer_counts_keep_their_light(function, mean):
     assert rmse(gaussian_filter(result, 1.5, output=float), light) < 0.6 * rmse(
         gaussian_filter(counts, 1.5, output=float), light
     )
+
+
+def test_a_faint_background_keeps_its_light_in_a_stack():
+    light = np.tile(np.where(np.arange(96) < 64, 0.3, 20), (30, 64, 1))
+    counts = np.random.default_rng(0).poisson(light).astype(np.uint16)
+    background = fd.denoise(counts)[..., :32].mean(0)
+    assert background.mean() == pytest.approx(0.3, rel=0.1)
+    assert background.std() < counts[..., :32].mean(0).std()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_scattered_gaps_leave_the_model_as_it_is(share):
+    rng = np.random.default_rng(0)
+    counts = np.where(rng.random(SCENE.shape) < share, np.nan, rng.poisson(SCENE / 10))
+    assert fd.estimate_noise(counts).responses[0].gain == pytest.approx(1, abs=0.25)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,6 +70,7 @@ class Stage:
     levels: np.ndarray
     variances: np.ndarray
     shares: np.ndarray
+    thinned: bool = False  # as in the kernel's `Stage`
 
     @classmethod
     def tuned(cls, scene: Scene, search: Search, wiener: bool) -> "Stage":
@@ -80,9 +81,13 @@ class Stage:
         multiples = np.interp(radial, _KNOTS, others)[:, None].repeat(search.group_size, 1)
         multiples[:, 0] = np.interp(radial, _KNOTS, mean)
         multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
-        if scene.spectra is None:
-            return cls.scaled(search, wiener, multiples, np.ones((scene.channels, PATCH, PATCH)))
-        return cls.scaled(search, wiener, multiples, coefficient_variances(scene.spectra, _basis(wiener)))
+        variances = (
+            np.ones((scene.channels, PATCH, PATCH))
+            if scene.spectra is None
+            else coefficient_variances(scene.spectra, _basis(wiener))
+        )
+        thinned = scene.smooth_colour and 2 * search.step <= PATCH
+        return replace(cls.scaled(search, wiener, multiples, variances), thinned=thinned)
 
     @classmethod
     def scaled(cls, search: Search, wiener: bool, multiples: np.ndarray, variances: np.ndarray) -> "Stage":
@@ -104,6 +109,7 @@ class Stage:
             self.variances,
             _taper(),
             self.shares,
+            self.thinned,
         )
         sums = kernels.groups.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
         groups.filter_groups(canvas, pilot[0], self.search, kernels.bm3d.filter_groups, stage, sums)
@@ -122,7 +128,8 @@ def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
             estimate = stage.run(canvas, noisy, estimate)
         return canvas.crop(estimate)
 
-    return Plan(apply, *groups.footprint(searches))
+    halo, alignment = groups.footprint(searches)
+    return Plan(apply, halo, 2 * alignment if scene.smooth_colour else alignment)
 
 
 @public
@@ -168,9 +175,10 @@ def bm3d(
     >>> fd.psnr(clean, fd.bm3d(noisy, 25)) > 28
     True
     """
-    chosen: dict[str, Any] = options.given(search_radius=search_radius, group_size=group_size, step=step)
+    chosen = options.given(patch_size=PATCH, search_radius=search_radius, group_size=group_size, step=step)
     if group_size is not None:
         options.choice("group_size", group_size, GROUP_SIZES)
-    searches = tuple(replace(search, **chosen) for search in BALANCED)
+    fitting = (search.overridden(chosen) for search in BALANCED)  # a small window holds fewer patches
+    searches = tuple(replace(s, group_size=max(n for n in GROUP_SIZES if n <= s.group_size)) for s in fitting)
     guides = {} if pilot is None else {"pilot": pilot}
     return run(functools.partial(plan_bm3d, searches=searches), image, sigma, shared, **guides)
