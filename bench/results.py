@@ -64,7 +64,8 @@ cameraman, house, peppers, lena, barbara, boat, man and couple. Defaults were tu
 samples; [CONTRIBUTING.md](../CONTRIBUTING.md) says where the sets come from.
 
 **Speed** is a warm median through the public call at 512², on all cores unless stated. A call of over a second is
-timed once. Times on a shared machine vary by about 10%. **T** is the time of the authors' `bm3d` package.
+timed once. Times on a shared machine vary by 20% or so. **T** is the time of the authors' `bm3d` package.
+SPAMS runs at half speed on recent processors without `OPENBLAS_CORETYPE=Haswell`, which was {coretype}.
 
 ![PSNR against time](speed.png)"""
 
@@ -230,7 +231,11 @@ def main():
     }
     lines = [
         METHOD.format(
-            cpu=cpu, cores=os.cpu_count(), python=platform.python_version(), numba=numba.__version__
+            cpu=cpu,
+            cores=os.cpu_count(),
+            python=platform.python_version(),
+            numba=numba.__version__,
+            coretype="set" if os.environ.get("OPENBLAS_CORETYPE") == "Haswell" else "not set",
         )
     ]
     for title, rows in sections.items():
