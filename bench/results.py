@@ -54,6 +54,10 @@ PEERS = {
     "scikit-image wavelets": (peers.skimage_cycle_spin, "wavelets", "peer scikit-image"),
     "OpenCV bilateral": (peers.opencv_bilateral, "bilateral", "peer OpenCV"),
 }
+# These would hide others in the plot.
+_UNPLOTTED = {"bm3d", "group_sparse_variational", "lowpass", "lssc", "robust_pca"}
+_UNPLOTTED |= {"patch_pca-global", "patch_pca-hierarchical"}
+_LABELLED_BELOW = {"OpenCV bilateral", "bm3d_sapca", "ksvd", "perona_malik", "wiener"}
 METHOD = """# Results
 
 Written by `python -m bench.results` on {cpu}, {cores} cores, Python {python}, Numba {numba}.
@@ -182,34 +186,16 @@ def bound_rows():
 
 
 def plot(points):
-    hidden = (
-        "bm3d",
-        "patch_pca-global",
-        "patch_pca-hierarchical",
-        "group_sparse_variational",
-        "lowpass",
-        "lssc",
-        "robust_pca",
-    )
     figure, axes = plt.subplots(figsize=(10, 5.5), layout="constrained")
     for name, (seconds, psnr) in points.items():
-        if name not in hidden:
-            colour = (
-                "tab:gray"
-                if name.startswith("*")
-                else "tab:red"
-                if name.startswith("denoise")
-                else "tab:blue"
-            )
-            axes.plot(seconds * 1e3, psnr, "s" if name.startswith("*") else "o", color=colour)
-            axes.annotate(
-                name.strip("*").removeprefix("denoise-"),
-                (seconds * 1e3, psnr),
-                (4, 3),
-                textcoords="offset points",
-                color=colour,
-                size=8,
-            )
+        if name in _UNPLOTTED:
+            continue
+        peer, label = name.startswith("*"), name.strip("*").removeprefix("denoise-")
+        colour = "tab:gray" if peer else "tab:red" if name.startswith("denoise") else "tab:blue"
+        axes.plot(seconds * 1e3, psnr, "s" if peer else "o", color=colour)
+        shift = (4, -10) if label in _LABELLED_BELOW else (4, 3)
+        axes.annotate(label, (seconds * 1e3, psnr), shift, textcoords="offset points", color=colour, size=8)
+    axes.margins(x=0.11)
     axes.set(xscale="log", xlabel="ms per 512² image", ylabel="PSNR on Set12 at sigma 25 (dB)")
     axes.set_title("fd.denoise (red), other methods of ours (blue) and peers (grey)")
     axes.grid(alpha=0.25)
