@@ -57,7 +57,7 @@ PEERS = {
 # These would hide others in the plot.
 _UNPLOTTED = {"bm3d", "group_sparse_variational", "lowpass", "lssc", "robust_pca"}
 _UNPLOTTED |= {"patch_pca-global", "patch_pca-hierarchical"}
-_LABELLED_BELOW = {"OpenCV bilateral", "bm3d_sapca", "ksvd", "perona_malik", "wiener"}
+_LABELLED_BELOW = {"OpenCV bilateral", "bm3d_sapca", "ksvd", "ncsr", "perona_malik", "wiener"}
 METHOD = """# Results
 
 Written by `python -m bench.results` on {cpu}, {cores} cores, Python {python}, Numba {numba}.

@@ -104,7 +104,7 @@ def test_missing_pixels_stay_missing(denoiser):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i8", "u8"])
 def test_finite_in_finite_out(dtype):
     top = np.finfo(dtype).max if dtype[0] == "f" else np.iinfo(dtype).max
-    image = np.where(np.random.default_rng(0).random((24, 24)) < 0.7, top, 0).astype(dtype)
+    image = (np.random.default_rng(0).random((24, 24)) < 0.7) * np.array(top, dtype)
     result = fd.denoise(image, float(top) / 10)
     assert np.isfinite(result).all()
     assert (result[image > 0] > top // 2).all()
