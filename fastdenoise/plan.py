@@ -5,7 +5,8 @@ standard deviation, with the channels decorrelated and the one that has the most
 """
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -71,6 +72,11 @@ class Plan(NamedTuple):
     """How many pixels around a region affect its result."""
     alignment: int = 1
     """A region gives the whole frame's result if it starts on a multiple of this."""
+
+    @classmethod
+    def covering(cls, apply: Callable[..., np.ndarray], parts: Sequence["Plan"]) -> "Plan":
+        """For an ``apply`` that runs these plans on the same region."""
+        return cls(apply, max(part.halo for part in parts), math.lcm(*(part.alignment for part in parts)))
 
 
 Planner: TypeAlias = Callable[[Scene], Plan]

@@ -1,7 +1,6 @@
 """`denoise`: the best composition of methods for a given patience."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, Unpack
 
@@ -35,7 +34,7 @@ def _blend(scene: Scene, parts: _Blend) -> Plan:
             total += weight * plan.apply(*images)
         return total
 
-    return Plan(apply, max(plan.halo for _, plan in plans), math.lcm(*(plan.alignment for _, plan in plans)))
+    return Plan.covering(apply, [plan for _, plan in plans])
 
 
 def _high(scene: Scene) -> Plan:
@@ -59,7 +58,7 @@ def _best(scene: Scene) -> Plan:
         with progress.paused():
             return 0.6 * pilot + second.apply(planes, pilot)
 
-    return Plan(apply, max(first.halo, second.halo), math.lcm(first.alignment, second.alignment))
+    return Plan.covering(apply, [first, second])
 
 
 QUALITIES: dict[str, Planner] = {

@@ -1,7 +1,6 @@
 """Where a job's files run: on threads, in processes or on a Dask cluster."""
 
 import contextlib
-import itertools
 import multiprocessing
 import os
 import signal
@@ -60,13 +59,14 @@ def _follow(parent: int) -> None:
 
 def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
     """It ends early if a worker dies."""
+    yield task(*pairs[0])  # here, so that the kernels compile once for all workers
     futures = []
     with (
         contextlib.suppress(loky.BrokenProcessPool),
         loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),)) as pool,
     ):
         try:
-            for pair in pairs:
+            for pair in pairs[1:]:
                 futures.append(pool.submit(replace(task, threads=1), *pair))
             yield from (future.result() for future in as_completed(futures))
         finally:
@@ -79,10 +79,8 @@ def run_here(task: Task, pairs: Pairs) -> _Outcomes:
     small = [pair for pair in pairs if pair[0].is_file() and pair[0].stat().st_size <= _SMALL_BYTES]
     finished = set()
     if cores > 1 and len(small) >= _MANY_FILES and not multiprocessing.current_process().daemon:
-        with contextlib.closing(_in_processes(task, small[1:], cores)) as others:
-            for outcome in itertools.chain(
-                [task(*small[0])], others
-            ):  # the first compiles the kernels for all
+        with contextlib.closing(_in_processes(task, small, cores)) as outcomes:
+            for outcome in outcomes:
                 finished.add(outcome.output)
                 yield outcome
         ledger.sweep(target for _, target in small if target not in finished)

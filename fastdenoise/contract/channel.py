@@ -84,7 +84,6 @@ def keeping_light(plane: np.ndarray, source: np.ndarray, dtype: np.dtype) -> np.
     faint, (y, x) = abs(plane) < _FEW_COUNTS, np.ogrid[: len(plane), : plane.shape[1]]
     if np.count_nonzero(source[faint] == 1) <= _SINGLE_COUNTS * np.count_nonzero(source[faint]):
         return plane
-    phase = (
-        plane.sum(dtype=float, where=faint) % 1
-    )  # differs between frames, so no pattern builds up in a stack
+    # The phase differs between frames, so that no pattern builds up in a stack.
+    phase = plane.sum(dtype=float, where=faint) % 1
     return np.where(faint, plane + ((phase + y / _PLASTIC + x / _PLASTIC**2) % 1 - 0.5), plane)

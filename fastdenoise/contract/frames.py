@@ -44,7 +44,7 @@ def _plan_apart(planner: Planner, scene: Scene) -> Plan:
         steps = progress.steps([*zip(plans, parts, strict=True)])
         return np.concatenate([plan.apply(*(image[part] for image in images)) for plan, part in steps])
 
-    return Plan(apply, max(plan.halo for plan in plans), math.lcm(*(plan.alignment for plan in plans)))
+    return Plan.covering(apply, plans)
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,8 @@ class Recipe:
         cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
     ) -> "Recipe":
         encoding = choose_encoding(sample, noise, originals, strength)
-        if not encoding.channels:
-            return cls(encoding, None)
-        scene = encoding.scene(sample)
-        return cls(
-            encoding, (_plan_apart if encoding.apart and scene.channels > 1 else plan_for)(planner, scene)
-        )
+        plan = _plan_apart if encoding.apart else plan_for
+        return cls(encoding, plan(planner, encoding.scene(sample)) if encoding.channels else None)
 
     @property
     def footprint(self) -> tuple[int, int]:

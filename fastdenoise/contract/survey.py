@@ -29,9 +29,8 @@ _FAINTEST_PLANE = 1e-4  # in variance
 # block. In a photograph's colour planes, which have little detail, assuming too much costs far less than blotches.
 _CAUTION = np.interp(np.hypot.outer(*[np.fft.fftfreq(GRID)] * 2), (0, 0.08, 0.16, 0.3), (1.8, 1.6, 1.3, 1.2))
 _FAINT_CAUTION = 7.5
-_SHARED_NOISE = (
-    1.8  # a ratio of axes' variances; demosaicing shares noise between channels, and stains do not
-)
+# A ratio of the planes' variances. Demosaicing shares noise between channels, and stains do not.
+_SHARED_NOISE = 1.8
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -55,19 +54,18 @@ def _noiseless(sample: Region, y: np.ndarray, x: np.ndarray, sigma: np.ndarray) 
     return roughness < _NOISELESS * np.minimum(roughness.max(), sigma)
 
 
-def _principal_axes(detail: np.ndarray) -> tuple[np.ndarray, int]:
-    """The axes of ``(channels, points)`` differences, strongest first, and how many are strong."""
-    variances, axes = np.linalg.eigh(np.einsum("ip,jp->ij", detail, detail) / detail.shape[1])
+def _principal_axes(covariance: np.ndarray) -> tuple[np.ndarray, int]:
+    """The axes of the channels' differences, strongest first, and how many are strong."""
+    variances, axes = np.linalg.eigh(covariance)
     axes, signal = axes.T[::-1], variances - 2  # the difference of two pixels has twice their noise
     strong = max(1, int((signal > _RIVAL_DETAIL * max(signal[-1], 2)).sum()))
     return (axes * np.where(axes.sum(1) < 0, -1, 1)[:, None]).astype(np.float32), strong
 
 
-def _unrelated(detail: np.ndarray) -> bool:
-    """Whether ``(channels, points)`` differences show detail in every channel, and little that any two share."""
-    covariance = np.einsum("ip,jp->ij", detail, detail) / detail.shape[1]
+def _unrelated(covariance: np.ndarray) -> bool:
+    """Whether the channels' differences show detail in every one, and little that any two share."""
     signal = covariance.diagonal() - 2
-    if detail.shape[1] < _POINTS or signal.min() < _CLEAR_DETAIL:
+    if signal.min() < _CLEAR_DETAIL:
         return False
     return bool((abs(np.triu(covariance, 1)) < _FAINT_CORRELATION * np.sqrt(np.outer(signal, signal))).all())
 
@@ -125,12 +123,14 @@ def choose_encoding(
         encoded = np.array([c.encode(pixels[c.index]).clip(*c.bulk) for c in channels])
         return np.where(np.isnan(encoded), 0, encoded)
 
-    def detail(shift: int) -> np.ndarray:
-        return encoded - bulk_of(_pixels(sample, y + shift, x + shift))
+    def detail_covariance(shift: int) -> np.ndarray:
+        detail = encoded - bulk_of(_pixels(sample, y + shift, x + shift))
+        return np.einsum("ip,jp->ij", detail, detail) / len(y)
 
-    encoded, scales = bulk_of(values), np.ones(len(channels))
-    apart = len(channels) == 1 or _unrelated(detail(_SHAPE_SHIFT))
-    rotation, detailed = (np.eye(len(channels)), 1) if apart else _principal_axes(detail(_DETAIL_SHIFT))
+    encoded, rotation, detailed, scales = bulk_of(values), np.eye(len(channels)), 1, np.ones(len(channels))
+    apart = len(channels) > 1 and len(y) >= _POINTS and _unrelated(detail_covariance(_SHAPE_SHIFT))
+    if len(channels) > 1 and not apart:
+        rotation, detailed = _principal_axes(detail_covariance(_DETAIL_SHIFT))
     mixes, photograph = np.zeros((len(channels), len(sigma))), False
     mixes[:, [channel.index for channel in channels]] = rotation
     if (spectra := noise.spectra_along(mixes)) is not None:

@@ -54,11 +54,8 @@ def _measure(
     rows = []
     for members in np.split(order, edges[1:]):
         flattest = members[np.argsort(choosing[members])[: int(np.ceil(_FLAT_SHARE * len(members)))]]
-        kept = flattest[
-            measuring[flattest]
-            <= 3 * np.median(measuring[flattest])
-            + measuring[members].mean() * (np.median(measuring[flattest]) == 0)
-        ]
+        typical = np.median(measuring[flattest])
+        kept = flattest[measuring[flattest] <= 3 * typical + measuring[members].mean() * (typical == 0)]
         rows.append((blocks.means[kept].mean(), measuring[kept].mean(), choosing[kept].mean(), len(kept)))
     levels, variances, coarseness, counts = np.array(rows, float).T
     variances = np.maximum(variances, 1e-6 * variances.max() + 1e-30)

@@ -59,22 +59,17 @@ def _mask(group: Matrix, shape: np.ndarray) -> None:
 def _find_axes(guide: Matrix, floor: Vec, work: Eigen, axes: Matrix) -> int:
     """Fill the rows of ``axes`` from the smaller of the two Gram matrices, which ``work`` holds. Returns how many."""
     count = decompose(work, floor)
-    if guide.rows < guide.columns:
-        row_products(
-            leading(work.vectors, count, guide.rows),
-            transposed(guide),
-            leading(axes, count, guide.columns),
-            False,
-        )
+    if guide.rows >= guide.columns:
+        for axis in range(count):
+            for i in range(guide.columns):
+                put(axes, axis, i, get(work.vectors, axis, i))
+        return count
+    mixes = leading(work.vectors, count, guide.rows)
+    row_products(mixes, transposed(guide), leading(axes, count, guide.columns), False)
     for axis in range(count):
         scale = 1.0 / sqrt(maximum(load(work.values, axis), floor))
         for i in range(guide.columns):
-            put(
-                axes,
-                axis,
-                i,
-                get(axes, axis, i) * scale if guide.rows < guide.columns else get(work.vectors, axis, i),
-            )
+            put(axes, axis, i, get(axes, axis, i) * scale)
     return count
 
 
