@@ -21,7 +21,8 @@ INTRODUCTION = """# API
 - NaN, infinite and masked pixels come back as they were, and do not spread. So do constant fills of 8x8 or more,
   channels without noise, and pixels over a thousand sigmas outside the image's range.
 - Identical channels are one grey image.
-- Results are bit-identical from run to run and for any `threads`. Calls are safe from threads and forked children.
+- Results are bit-identical for any `threads`, and from run to run once the kernels are cached.
+- Calls are safe from threads and forked children.
 - Bad arguments raise `ValueError` or `TypeError`, and name the argument.
 """
 _COMMON = set(inspect.signature(fd.denoise).parameters) - {"quality"}
