@@ -47,11 +47,6 @@ class Scene:
         levels[: self.detailed_channels] = self.level * (self.detailed_channels / self.channels) ** 0.5
         return levels
 
-    def only(self, plane: slice) -> "Scene":
-        """The scene of a slice that holds one plane."""
-        spectra = None if self.spectra is None else self.spectra[plane]
-        return Scene(self.level, 1, 1, spectra, lambda: self.sample[plane])
-
     def blend_each(self, table: dict[float, float]) -> np.ndarray:
         """`blend` for each plane."""
         return np.interp(self.levels, list(table), list(table.values()))

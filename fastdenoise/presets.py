@@ -15,6 +15,7 @@ from .methods.lowrank.wnnm import Effort, schedule
 from .methods.statistical.epll import plan_epll
 from .noise import Sigma
 from .plan import Plan, Planner, Scene
+from .points import keeping_points
 
 Quality: TypeAlias = Literal["fast", "balanced", "high", "best"]
 _Blend: TypeAlias = Sequence[tuple[float, Planner]]
@@ -75,6 +76,9 @@ def denoise(
 ) -> np.ndarray:
     """Remove the noise from an image.
 
+    With no ``sigma`` or ``noise``, the noise is estimated. At every quality, stars and puncta get back the
+    light that the method took from them.
+
     Parameters
     ----------
     quality : {"fast", "balanced", "high", "best"}
@@ -87,4 +91,4 @@ def denoise(
     >>> fd.psnr(clean, fd.denoise(noisy)) > 28
     True
     """
-    return run(QUALITIES[options.choice("quality", quality, QUALITIES)], image, sigma, shared)
+    return run(keeping_points(QUALITIES[options.choice("quality", quality, QUALITIES)]), image, sigma, shared)

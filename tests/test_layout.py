@@ -23,7 +23,18 @@ LAYERS = [
     "sparse",
     "methods",
 ]
-LAYERS += ["boosting", "presets", "metrics", "bound", "files", "batch", "cli", "__init__", "__main__"]
+LAYERS += [
+    "boosting",
+    "points",
+    "presets",
+    "metrics",
+    "bound",
+    "files",
+    "batch",
+    "cli",
+    "__init__",
+    "__main__",
+]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ class Region(NamedTuple):
 
     values: np.ndarray  # (channels, rows, columns), as the user gave them
     gaps: np.ndarray | None  # bool of that shape, or None if there are none
+    levels: np.ndarray | None = None  # each pixel's sigma over the typical one, if that varies by place
 
     @classmethod
     def of(cls, frame: np.ndarray) -> "Region":

@@ -9,16 +9,23 @@ ChannelAxis: TypeAlias = int | Literal["auto"] | None
 _MOST_IMPLIED_CHANNELS = 4
 
 
-def as_image(image: ArrayLike, name: str = "image") -> np.ndarray:
+def as_image(image: ArrayLike, name: str = "image", *, allow_complex: bool = False) -> np.ndarray:
     """The argument as an array, masked if it was, or an error that says why it is no image."""
     array = image if isinstance(image, np.ma.MaskedArray) else np.asarray(image)
-    check_image(array, name)
+    check_image(array, name, allow_complex=allow_complex)
     return array
 
 
-def check_image(array: Any, name: str = "image") -> None:
-    if array.dtype.kind not in "iuf":
-        raise TypeError(f"{name} must hold integers or real floats, not {array.dtype}")
+def is_lazy(array: object) -> bool:
+    """Whether it is a Dask array, without importing Dask."""
+    return type(array).__module__.startswith("dask.")
+
+
+def check_image(array: Any, name: str = "image", *, allow_complex: bool = False) -> None:
+    if array.dtype.kind not in "iuf" + "c" * allow_complex:
+        raise TypeError(
+            f"{name} must hold {'numbers' if allow_complex else 'integers or real floats'}, not {array.dtype}"
+        )
     if array.ndim < 2:
         raise ValueError(f"{name} must have at least 2 dimensions, but its shape is {array.shape}")
     if array.size == 0:
@@ -53,3 +60,18 @@ def to_frames(image: Any, channel_axis: int | None) -> Any:
 
 def from_frames(frames: Any, channel_axis: int | None) -> Any:
     return frames[..., 0, :, :] if channel_axis is None else np.moveaxis(frames, -3, channel_axis)
+
+
+def first_identical(frame: np.ndarray) -> list[int]:
+    """For each channel, the first one with the same pixels."""
+    if len(frame) == 1:
+        return [0]
+    values, masks = np.ma.getdata(frame), np.ma.getmaskarray(frame)
+    originals: list[int] = []
+    alike: dict[bytes, list[int]] = {}
+    for index, plane in enumerate(values):
+        earlier = alike.setdefault(plane[len(plane) // 2].tobytes(), [])
+        twins = (c for c in earlier if np.array_equal(values[c], plane, equal_nan=True))
+        originals.append(next((c for c in twins if np.array_equal(masks[c], masks[index])), index))
+        earlier.append(index)
+    return originals

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .gaps import Region
+from .layout import is_lazy
 
 _MOST_PIXELS = 1 << 20
 _BLOCK = 128
@@ -13,31 +14,48 @@ _MOST_FRAMES = 8
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def mosaic(frame: Any, most: int = _MOST_PIXELS) -> Any:
+def excerpt(frame: Any, most: int = _MOST_PIXELS) -> Any:
     """A ``(channels, rows, columns)`` frame itself if small, or else evenly spread blocks of it."""
-    height, width = frame.shape[-2:]
-    if height * width <= most:
+    if math.prod(frame.shape[-2:]) <= most:
         return frame
-    rows = min(height, max(_BLOCK, int(height * math.sqrt(most / (height * width)))))
+    rows, columns = spread_indices(frame.shape[-2:], most, _BLOCK)
+    return frame[:, rows][:, :, columns]
+
+
+def spread_indices(shape: tuple[int, ...], most: int, block: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns, in evenly spread runs of ``block``, that cross at about ``most`` pixels."""
+    height, width = shape
+    if height * width <= most:
+        return np.arange(height), np.arange(width)
+    rows = min(height, max(block, int(height * math.sqrt(most / (height * width)))))
     columns = min(width, most // rows)
-    return frame[:, _spread_blocks(height, most // columns)][:, :, _spread_blocks(width, columns)]
+    return _spread_runs(height, most // columns, block), _spread_runs(width, columns, block)
 
 
-def _spread_blocks(length: int, wanted: int) -> np.ndarray:
-    if length <= max(wanted, _BLOCK):
+def _spread_runs(length: int, wanted: int, block: int) -> np.ndarray:
+    if length <= max(wanted, block):
         return np.arange(length)
-    count = max(1, wanted // _BLOCK)
-    # Blocks start on multiples of 16, which keeps the grids of JPEG and of colour sensors intact.
-    starts = ((np.arange(count) + 0.5) * length / count - _BLOCK / 2).astype(int) // 16 * 16
-    return (starts[:, None] + np.arange(_BLOCK)).ravel()
+    count = max(1, wanted // block)
+    # Runs start on multiples of 16, which keeps the grids of JPEG and of colour sensors intact.
+    starts = ((np.arange(count) + 0.5) * length / count - block / 2).astype(int) // 16 * 16
+    return (starts[:, None] + np.arange(block)).ravel()
 
 
-def stack_sample(frames: Any) -> list[Any]:
-    """Mosaics of a few evenly spread frames of a ``(*stack, channels, rows, columns)`` array."""
-    stack = frames.shape[:-3]
-    wanted = max(_MOST_FRAMES, _MOST_PIXELS // 4 // math.prod(frames.shape[-2:]))
+def spread_frames(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The indices of a few evenly spread frames of a ``(*stack, channels, rows, columns)`` array."""
+    stack = shape[:-3]
+    wanted = max(_MOST_FRAMES, _MOST_PIXELS // 4 // math.prod(shape[-2:]))
     picks = np.unique(np.linspace(0, math.prod(stack) - 1, min(wanted, math.prod(stack))).round().astype(int))
-    return [mosaic(frames[np.unravel_index(pick, stack)], _MOST_PIXELS // len(picks)) for pick in picks]
+    return [tuple(map(int, np.unravel_index(pick, stack))) for pick in picks]
+
+
+def in_memory(arrays: list[Any]) -> list[np.ndarray]:
+    """Samples of an array, computed together if it is lazy."""
+    if not is_lazy(arrays[0]):
+        return arrays
+    import dask  # it is optional
+
+    return list(dask.compute(*arrays))
 
 
 def scatter(size: int, count: int) -> np.ndarray:

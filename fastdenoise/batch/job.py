@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from numpy.typing import DTypeLike
+
 from .. import options as checks
 from ..arrays.layout import ChannelAxis
 from ..files import FORMATS
 from ..files.source import MAX_PIXELS
-from ..noise import NoiseModel, Sigma
+from ..noise import Kind, NoiseModel, Sigma
 from . import ledger
 from .inputs import pair_up
 from .task import Outcome, Task
@@ -35,8 +37,9 @@ def denoise_files(
     sigma: Sigma = None,
     *,
     method: str | None = None,
-    noise: NoiseModel | None = None,
+    noise: NoiseModel | Kind | None = None,
     strength: float = 1.0,
+    dtype: DTypeLike | None = None,
     boost: str | None = None,
     boost_options: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -60,7 +63,10 @@ def denoise_files(
     output : path
         A folder, or for one input a file, whose suffix may name another format.
     sigma, noise, strength, threads
-        As for `denoise`, in each file's own units. By default each file's noise is estimated.
+        As for `denoise`, in each file's own units. By default each file's noise is estimated. A map of
+        ``sigma`` has the shape of one plane.
+    dtype : dtype, optional
+        The type of the results' pixels, by default each file's own. Values keep their units.
     method : str, optional
         A name in `METHODS`, instead of `denoise`.
     boost : str, optional
@@ -93,7 +99,7 @@ def denoise_files(
     >>> [outcome.status for outcome in fd.denoise_files(folder / "*.npy", folder / "clean")]
     ['done']
     """
-    treatment = Treatment(sigma, noise, strength, method, options, boost, boost_options or {})
+    treatment = Treatment(sigma, noise, strength, method, options, boost, boost_options or {}, dtype)
     pairs = pair_up([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(output))
     treatment.check()
     limit = None if threads is None else checks.integer("threads", threads, 1)

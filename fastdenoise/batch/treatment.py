@@ -8,16 +8,18 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import options
-from ..arrays.gaps import Region
-from ..arrays.sampling import stack_sample
+from ..arrays import mosaic
 from ..boosting import BOOSTERS
-from ..contract.noise import stated_noise
-from ..files import Series
+from ..contract.channel import convert
+from ..contract.noise import checked_map, is_map, settle_noise, stated_noise
+from ..contract.signature import Settings
+from ..files import FileError, Series
+from ..files.source import can_hold
 from ..methods import METHODS
-from ..noise import NoiseModel, Sigma
-from ..noise.estimate import fit
+from ..noise import Kind, NoiseModel, Sigma
 from ..presets import denoise
 
 
@@ -25,6 +27,8 @@ def _described(value: Any) -> Any:
     """Equal for equal settings, in any process."""
     if isinstance(value, Mapping):
         return sorted((key, _described(item)) for key, item in value.items())
+    if isinstance(value, NoiseModel):  # its own repr leaves out the long fields
+        return [getattr(value, entry.name) for entry in fields(value) if entry.compare]
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()
     return float(value) if isinstance(value, int | np.number) else value
@@ -41,12 +45,13 @@ def _blockwise(array: Any, function: Callable[..., Any], *arguments: Any) -> Any
 @dataclass(frozen=True)
 class Treatment:
     sigma: Sigma = None
-    noise: NoiseModel | None = None
+    noise: NoiseModel | Kind | None = None
     strength: float = 1.0
     method: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     boost: str | None = None
     boost_options: Mapping[str, Any] = field(default_factory=dict)
+    dtype: DTypeLike | None = None
 
     def check(self) -> None:
         """Refuse bad settings before any file is touched."""
@@ -56,9 +61,14 @@ class Treatment:
             options.choice("boost", self.boost, BOOSTERS)
         elif self.boost_options:
             raise ValueError(f"the booster's option {min(self.boost_options)} needs a boost")
-        if reserved := self.options.keys() & {"dtype", "pilot"}:
-            raise ValueError(f"{min(reserved)} does not apply to files")
-        stated_noise(self.sigma, self.noise, None)
+        if "pilot" in self.options:
+            raise ValueError("pilot does not apply to files")
+        Settings(noise=self.noise, dtype=self.dtype)
+        if is_map(self.sigma) and checked_map(self.sigma).ndim > 2:
+            raise ValueError(
+                f"for files, a map of sigma is one plane, but its shape is {np.asarray(self.sigma).shape}"
+            )
+        stated_noise(self.sigma, self.noise)
         for function in (self._plain, self.function):
             function(np.zeros((1, 1)), 0, strength=self.strength)
 
@@ -83,9 +93,11 @@ class Treatment:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        settings = _described({entry.name: getattr(self, entry.name) for entry in fields(self)})
-        shape = self.noise and (self.noise.spectra, self.noise.axes)
-        return hashlib.sha256(repr((metadata.version("fastdenoise"), settings, shape)).encode()).hexdigest()
+        settings = _described(
+            {entry.name: getattr(self, entry.name) for entry in fields(self)}
+            | {"dtype": self.dtype and np.dtype(self.dtype).name}
+        )
+        return hashlib.sha256(repr((metadata.version("fastdenoise"), settings)).encode()).hexdigest()
 
     def apply(self, series: Series, found: list[NoiseModel], **shared: Any) -> Series:
         """The denoised series, computed as it is read. The noise model that it uses is added to ``found``."""
@@ -104,29 +116,33 @@ class Treatment:
             return frame if series.no_data is None else _blockwise(frame, np.ma.masked_equal, series.no_data)
 
         colours = replace(series, shape=shape, read=measurements)
-        noise = stated_noise(self.sigma, self.noise, len(measured))
-        if noise is None:
-            samples = stack_sample(colours)
-            noise = fit(
-                [
-                    Region.of(sample.compute(scheduler="synchronous") if series.lazy else sample)
-                    for sample in samples
-                ]
-            )
-        found.append(noise)
+        noise = settle_noise(colours, self.sigma, self.noise, is_mosaic=series.mosaic)
+        found.append(NoiseModel.white(np.median(np.asarray(self.sigma))) if is_map(self.sigma) else noise)
+        dtype = Settings(dtype=self.dtype).output_type(series)
+        if series.no_data is not None and not can_hold(dtype, series.no_data) and self.dtype is not None:
+            raise FileError(f"{dtype.name} cannot hold its no-data value {series.no_data:g}")
+        call = functools.partial(
+            self.function, strength=self.strength, channel_axis=-3, dtype=dtype, **shared
+        )
 
         def denoised(index: tuple[int, ...]) -> Any:
-            result = self.function(
-                colours[index], noise=noise, strength=self.strength, channel_axis=-3, **shared
-            )
+            frame = colours[index]
+            if not is_map(self.sigma):
+                result = call(frame, noise=noise)
+            elif series.mosaic and np.asarray(self.sigma).shape == shape[-2:]:
+                result = mosaic.merge(call(mosaic.split(frame), mosaic.split(np.array([self.sigma]))), shape)
+            else:
+                result = call(frame, self.sigma)
             if series.no_data is not None:
                 result = _blockwise(result, np.ma.getdata)
-            if series.bits:
+            if series.bits and self.dtype is None:
                 result = result.clip(0, 2**series.bits - 1)
             if not series.alpha:
                 return result
-            frame = read(index).copy()
-            frame[measured] = result
-            return frame
+            whole = convert(read(index), dtype).astype(dtype)
+            whole[measured] = result
+            return whole
 
-        return replace(series, read=denoised)
+        if self.dtype is None:
+            return replace(series, read=denoised)
+        return replace(series, read=denoised, dtype=dtype, bits=None, retyped=True)

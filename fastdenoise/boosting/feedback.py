@@ -16,8 +16,9 @@ from ..arrays.layout import from_frames, to_frames
 from ..contract import Shared, public
 from ..methods import bm3d
 from ..noise import Sigma
+from .call import boost
 from .sure import Probe
-from .task import Denoiser, Task, boost
+from .task import Denoiser, Task
 
 _Sequence: TypeAlias = Callable[[Task, np.ndarray], Iterator[np.ndarray]]
 _MOST_ITERATIONS = 30

@@ -10,8 +10,9 @@ from .. import options, progress
 from ..contract import Shared, public
 from ..methods import nlm
 from ..noise import Sigma
+from .call import boost
 from .sure import Probe
-from .task import Denoiser, Task, boost
+from .task import Denoiser, Task
 
 _RHOS = {"plain": (2.0, 5.0, 12.0), "weighted": (0.5, 1.0, 2.0)}
 _TOLERANCE = 0.002

@@ -11,8 +11,9 @@ from ..contract import Shared, public
 from ..engines.algebra import eigh
 from ..methods import nlm
 from ..noise import Sigma
+from .call import boost
 from .sure import Probe
-from .task import Denoiser, Task, boost
+from .task import Denoiser, Task
 
 _CONTRAST, _SPREAD = 1.0, 3.0  # of the affinities, in sigmas and in pixels
 _SIDE, _STEP = 8, 4

@@ -11,8 +11,9 @@ from .. import options, progress
 from ..contract import Shared, public
 from ..methods import METHODS, bm3d
 from ..noise import Sigma
+from .call import boost
 from .sure import Probe
-from .task import Denoiser, Task, boost
+from .task import Denoiser, Task
 
 # By method and noise level: rho, and the multiple of sigma that the denoiser is told.
 TUNED: dict[str, dict[float, tuple[float, float]]] = {

@@ -1,16 +1,19 @@
 """Stein's unbiased risk estimate: a denoiser's error, without the clean image."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import options
 from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
-from ..contract.noise import settle_noise
+from ..contract.arrange import Arrays
+from ..contract.noise import is_map, settle_noise
 from ..contract.signature import Settings
 from ..engines.convolution import correlate
 from ..noise import Sigma
+from ..noise.estimate import measure
 from ..noise.spectrum import colouring
 from .task import Denoiser, Task
 
@@ -90,8 +93,12 @@ def mc_sure(
     array = as_image(image)
     axis = find_channel_axis(array.shape, channel_axis)
     options.given(seed=seed)
+    if is_map(sigma):
+        raise ValueError("sigma must not be a map here, as the estimate assumes noise of even strength")
     with Settings(threads=threads).running():
-        task = Task.of(array, axis, settle_noise(to_frames(array, axis), sigma), denoiser)
+        frames = to_frames(array, axis)
+        noise = measure(frames, None, is_mosaic=False) if sigma is None else settle_noise(frames, sigma, None)
+        task = Task.of(Arrays(frames), axis, replace(noise, places=None, by_frame=None), denoiser)
         if not task.live.any():
             return 0.0
         probe = Probe(task, seed)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..files import FileError
 from . import commands
-from .parser import build_parser
+from .parser import build_parser, take_noise
 
 _INTERRUPTED = 130
 
@@ -30,6 +30,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     given = vars(build_parser().parse_args(arguments))
     try:
+        take_noise(given)
         return int(getattr(commands, given.pop("command"))(**given))
     except (FileError, OSError, TypeError, ValueError) as error:
         print(f"fastdenoise: {error}", file=sys.stderr)

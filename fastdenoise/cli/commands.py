@@ -3,6 +3,7 @@
 import collections
 import itertools
 import sys
+import textwrap
 import time
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,6 +16,8 @@ from ..methods import METHODS
 from ..noise import NoiseModel
 from ..presets import QUALITIES, denoise
 from .parser import BOOST_PREFIX, as_flag, own_options
+
+_LINE = 100
 
 
 def say(message: str, stream: TextIO | None = None) -> None:
@@ -54,19 +57,35 @@ def run(**given: Any) -> int:
     return 1 if counts["failed"] else 0
 
 
-def compare(image: Path, output: Path | None = None, overwrite: bool = False, **given: Any) -> int:
-    from .sheet import contact_sheet  # it imports the file formats
-
-    output = output or Path(f"{image.stem}-compare.png")
-    if output.resolve() in (image.resolve(), given.get("reference", image).resolve()):
+def _picture_path(output: Path, overwrite: bool, *inputs: Path) -> Path:
+    if output.resolve() in (path.resolve() for path in inputs):
         raise ValueError(f"{output} is an input, and inputs are never overwritten")
     if output.exists() and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
     if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".tif", ".tiff") or not output.parent.is_dir():
         raise ValueError(f"{output} must be a PNG, JPEG or TIFF in a folder that exists")
+    return output
+
+
+def compare(image: Path, output: Path | None = None, overwrite: bool = False, **given: Any) -> int:
+    from .sheet import contact_sheet  # it imports the file formats
+
+    output = _picture_path(
+        output or Path(f"{image.stem}-compare.png"), overwrite, image, given.get("reference", image)
+    )
     sheet, captions = contact_sheet(image, **given)
     sheet.save(output)
     say("\n".join([*captions, f"Contact sheet: {output}"]))
+    return 0
+
+
+def inspect(image: Path, output: Path | None = None, overwrite: bool = False, **given: Any) -> int:
+    from .inspection import inspection  # it imports the file formats
+
+    output = _picture_path(output or Path(f"{image.stem}-inspect.png"), overwrite, image)
+    picture, paragraphs = inspection(image, **given)
+    picture.save(output)
+    say("\n\n".join([*(textwrap.fill(text, _LINE) for text in paragraphs), f"Picture: {output}"]))
     return 0
 
 

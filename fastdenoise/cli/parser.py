@@ -14,6 +14,7 @@ from ..boosting import BOOSTERS
 from ..contract.signature import Shared
 from ..files.source import MAX_PIXELS
 from ..methods import METHODS
+from ..noise import KINDS, NoiseModel
 from ..presets import QUALITIES
 
 BOOST_PREFIX = "boost_"
@@ -41,6 +42,10 @@ def option_value(text: str) -> Any:
         raise argparse.ArgumentTypeError(str(error)) from error
 
 
+def sigma_value(text: str) -> Any:
+    return option_value(text) if text.endswith(".npy") else numbers(text)
+
+
 def numbers(text: str) -> float | list[float]:
     values = [float(part) for part in text.split(",")]
     return values[0] if len(values) == 1 else values
@@ -64,6 +69,38 @@ def _add_options(group: Any, functions: Mapping[str, Callable[..., Any]], prefix
             else {"type": option_value, "metavar": "VALUE"}
         )
         group.add_argument(as_flag(prefix + name), help=f"for {', '.join(owners)}", **kind)
+
+
+def _add_noise(group: Any) -> None:
+    group.add_argument(
+        "--sigma", type=sigma_value, help="its standard deviation, or an NPY file with a map of that"
+    )
+    group.add_argument(
+        "--noise", choices=KINDS, metavar="KIND", help=f"estimate within a kind: {', '.join(KINDS)}"
+    )
+    group.add_argument("--gain", type=numbers, help="of a calibrated sensor: the pixel value of one photon")
+    group.add_argument("--read-noise", type=numbers, help="its standard deviation in the dark (default: 0)")
+    group.add_argument("--offset", type=numbers, help="its mean in the dark (default: 0)")
+    group.add_argument("--looks", type=numbers, help="of speckle")
+
+
+def take_noise(given: dict[str, Any]) -> None:
+    """Turn the parsed flags that state a model into one, under the key ``noise``."""
+    sensor = {name: given.pop(name) for name in ("gain", "read_noise", "offset") if name in given}
+    kind = given.get("noise")
+    if sensor:
+        if "gain" not in sensor:
+            raise ValueError(f"{as_flag(min(sensor))} needs --gain")
+        flag, implied, model = "--gain", "poisson-gaussian", NoiseModel.poisson_gaussian(**sensor)
+    elif "looks" in given:
+        flag, implied, model = "--looks", "speckle", NoiseModel.speckle(given.pop("looks"))
+    elif "sigma" in given and kind in ("white", "rician"):
+        flag, implied, model = "--sigma", kind, getattr(NoiseModel, kind)(given.pop("sigma"))
+    else:
+        return
+    if kind not in (None, implied) or "sigma" in given or "looks" in given:
+        raise ValueError(f"{flag} states {implied} noise, and another flag states a different one")
+    given["noise"] = model
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -91,9 +128,16 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--bound", action="store_true", help="also show the denoising bound; needs --reference"
     )
-    for sub in (run, compare):
-        sub.add_argument(
-            "--sigma", type=numbers, help="the noise, in the file's own units, or R,G,B (default: estimated)"
+    inspection = command("inspect", "show what the default call would do to a file, and why")
+    inspection.add_argument("image", type=Path, metavar="FILE")
+    inspection.add_argument(
+        "-o", "--output", type=Path, help="a picture to create (default: FILE-inspect.png here)"
+    )
+    for sub in (run, compare, inspection):
+        _add_noise(
+            sub.add_argument_group(
+                "the noise", "In the file's own units; R,G,B for each channel. Default: estimated."
+            )
         )
         sub.add_argument("--threads", type=int, help="how many cores to use (default: all)")
         sub.add_argument("--overwrite", action="store_true", help="replace existing outputs")
@@ -106,6 +150,9 @@ def build_parser() -> argparse.ArgumentParser:
     choice.add_argument("--quality", choices=QUALITIES, help="default: balanced")
     choice.add_argument("--method", choices=METHODS, metavar="NAME", help="see: fastdenoise methods")
     run.add_argument("--strength", type=float, help="below 1 keeps grain, above 1 smooths more")
+    run.add_argument(
+        "--dtype", type=np.dtype, help="the results' type, such as float32; values keep their units"
+    )
     run.add_argument("--boost", choices=BOOSTERS)
     run.add_argument("--report", help="add a JSON line for each file to this file")
     run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")

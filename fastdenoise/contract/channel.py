@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
-from ..noise.variance import Response
+from ..engines.convolution import local_mean
+from ..noise import NoiseModel
+from ..noise.kinds.response import LIGHT_RADIUS, Response
 
-FLUX_WINDOW = 49
-_FEW_COUNTS = 2
-_SINGLE_COUNTS = 0.35  # of the lit pixels: more in faint photon counts, fewer in noisy shadows clipped at 0
+_FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything finer
+_MODERATE = 1e30  # sums of larger values could overflow
+_COLOURS = 3
+_MANY_AT_FLOOR = 0.15  # of the pixels
+# What is left of noise with a sigma of this many integer steps, or of this many squared photons, dithers the
+# result well enough by itself.
+_SELF_DITHERING = 4.0
+_BACKGROUND = 5.0  # in sigmas: a median this near to the darkest pixel is bare background
 _PLASTIC = 1.324717957  # its powers spread a dither evenly over any small area
 
 
@@ -21,7 +27,39 @@ class Channel:
     centre: float
     sigma: float
     bulk: tuple[float, float]  # the encoded range that holds nearly all pixels
-    sparse: bool  # whether photons are so few, or zeros so many, that the noise is far from Gaussian
+    skewed: bool  # whether the noise is so far from Gaussian that methods shift its mean
+    faint_below: float | None  # integer results under this are dithered, as rounding would change their light
+
+    @classmethod
+    def of(
+        cls, index: int, originals: list[int], values: np.ndarray, noise: NoiseModel, strength: float
+    ) -> "Channel | None":
+        """From a sample of its values, NaN at gaps. None if there is no noise to remove."""
+        ordered, response = np.sort(values[~np.isnan(values)]), noise.response(index)
+        if len(ordered) == 0:
+            return None
+        response, sigma = response and response.for_pixels(ordered), noise.sigma[index % len(noise.sigma)]
+        tail = len(ordered) // 100
+        marks = ordered[[tail, len(ordered) // 2, -1 - tail]]
+        low, centre, high = (marks if response is None else response.stabilise(marks)).tolist()
+        scale = (sigma if response is None else 1.0) * max(strength, 1)
+        if scale <= max(_FINEST_NOISE * high - _FINEST_NOISE * low, np.finfo(float).tiny):
+            return None
+
+        darkest, median = float(ordered[0]), float(marks[1])
+        floored = ordered[int(_MANY_AT_FLOOR * len(ordered))] == darkest < ordered[-1] < _MODERATE
+        if response is None:
+            skewed, zero = floored, None
+        else:
+            skewed, zero = response.is_skewed_at(median) or (floored and response.keeps_mean), response.zero
+        if zero is None:
+            fine_noise = sigma < _SELF_DITHERING and (floored or median - darkest < _BACKGROUND * sigma)
+            zero = darkest if fine_noise or (floored and median == darkest) else None
+        # A camera's tone curve and compression have no zero of light to keep count from.
+        faint_below = None if zero is None or len(noise.axes) == _COLOURS else zero + _SELF_DITHERING**2
+        copies = tuple(c for c, first in enumerate(originals) if first == index != c)
+        bulk = ((low - centre) / scale, (high - centre) / scale)
+        return cls(index, copies, response, centre, scale, bulk, bool(skewed), faint_below)
 
     def limits(self, headroom: float) -> tuple[float, float]:
         low, high = self.bulk
@@ -50,6 +88,23 @@ class Channel:
         most = np.finfo(values.dtype).max
         return values.clip(-most, most, out=values)
 
+    def finish(
+        self, values: np.ndarray, source: np.ndarray, kept: np.ndarray | bool, grain: float, dtype: np.dtype
+    ) -> np.ndarray:
+        """Give a decoded plane its light and grain back, ready to `convert`. ``kept`` pixels are no samples."""
+        if self.skewed or grain:
+            removed = np.subtract(source, values, np.zeros_like(values), where=np.logical_not(kept))
+            if self.skewed:  # patches with few photons look most alike, so methods favour them
+                response = self.response
+                lost = (
+                    local_mean(removed, LIGHT_RADIUS)
+                    if response is None
+                    else response.lost_light(removed, values)
+                )
+                values += (1 - grain) * lost
+            values += grain * removed
+        return values if self.faint_below is None or dtype.kind == "f" else dithered(values, self.faint_below)
+
 
 def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Values that a cast to ``dtype`` keeps: rounded for integers, and within the type's range."""
@@ -72,18 +127,11 @@ def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return rounded.clip(limits.min, top, out=rounded)
 
 
-def lost_light(removed: np.ndarray) -> np.ndarray:
-    """What to add back to a sparse plane. Patches with few photons look most alike, so methods favour them."""
-    return scipy.ndimage.uniform_filter(removed, FLUX_WINDOW)
-
-
-def keeping_light(plane: np.ndarray, source: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The plane, dithered where it has so few counts that rounding to ``dtype`` would change its brightness."""
-    if dtype.kind == "f":
-        return plane
-    faint, (y, x) = abs(plane) < _FEW_COUNTS, np.ogrid[: len(plane), : plane.shape[1]]
-    if np.count_nonzero(source[faint] == 1) <= _SINGLE_COUNTS * np.count_nonzero(source[faint]):
-        return plane
+def dithered(plane: np.ndarray, faint_below: float) -> np.ndarray:
+    """A plane whose faint parts keep their local mean when they are rounded."""
+    faint, (y, x) = plane < faint_below, np.ogrid[: len(plane), : plane.shape[1]]
     # The phase differs between frames, so that no pattern builds up in a stack.
-    phase = plane.sum(dtype=float, where=faint) % 1
-    return np.where(faint, plane + ((phase + y / _PLASTIC + x / _PLASTIC**2) % 1 - 0.5), plane)
+    phase = plane.sum(dtype=float, where=faint & np.isfinite(plane)) % 1
+    pattern = ((phase + y / _PLASTIC) % 1).astype(np.float32) + (x / _PLASTIC**2 % 1).astype(np.float32)
+    pattern -= np.floor(pattern) + np.float32(0.5)
+    return plane + pattern * np.float32(0.998) * faint  # under half a step, so whole numbers stay

@@ -1,13 +1,17 @@
 """The way from a user's frame to the planes that methods see, and back."""
 
+import functools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays.gaps import Region, bridge
+from ..noise import place
+from ..noise.kinds.response import LIGHT_RADIUS
 from ..plan import Scene
-from .channel import FLUX_WINDOW, Channel, convert, keeping_light, lost_light
+from .channel import Channel, convert
 
 _HEADROOM = 1000.0  # in sigmas: pixels further outside the bulk would swamp float32 sums
 _LEARNING_HEADROOM = 4.0
@@ -25,72 +29,92 @@ def _mix(planes: np.ndarray, matrix: np.ndarray) -> None:
             planes[:, rows] = np.einsum("ij,jyx->iyx", matrix.astype(np.float32), planes[:, rows])
 
 
+class Group(NamedTuple):
+    """Planes that are mixes of related channels, and are denoised together. The other fields are as in `Scene`."""
+
+    planes: slice
+    level: float
+    detailed: int
+    spectra: np.ndarray | None
+    smooth_colour: bool
+
+
+class Encoded(NamedTuple):
+    planes: np.ndarray
+    keep: np.ndarray | None  # where the result must be the input again: at gaps and at extreme outliers
+    evened: place.Evened | None  # if the noise varies by place
+
+
 @dataclass(frozen=True)
 class Encoding:
     channels: tuple[Channel, ...]  # those with noise to remove; the others pass through
     rotation: np.ndarray  # orthogonal, so that independent noise stays so
     scales: np.ndarray  # the noise's standard deviation in each rotated plane
-    spectra: np.ndarray | None = None  # as in `Scene`, like the next two
-    level: float = 1.0
-    detailed: int = 1
+    groups: tuple[Group, ...] = ()
     grain: float = 0.0  # the share of what was removed that is put back
-    apart: bool = False  # whether the channels are unrelated, as stains may be, and do best one by one
-    smooth_colour: bool = False  # as in `Scene`
+    uneven: bool = False  # whether regions come with levels
 
     @property
     def halo(self) -> int:
-        return FLUX_WINDOW // 2 if any(channel.sparse for channel in self.channels) else 0
+        return LIGHT_RADIUS * any(channel.skewed for channel in self.channels) + place.HALO * self.uneven
 
-    def scene(self, sample: Region) -> Scene:
-        return Scene(
-            self.level,
-            len(self.channels),
-            self.detailed,
-            self.spectra,
-            lambda: self.encode(sample, _LEARNING_HEADROOM)[0],
-            smooth_colour=self.smooth_colour,
-        )
+    def scenes(self, sample: Region) -> list[tuple[slice, Scene]]:
+        read = functools.cache(lambda: self.encode(sample, _LEARNING_HEADROOM).planes)
 
-    def encode(self, region: Region, headroom: float = _HEADROOM) -> tuple[np.ndarray, np.ndarray | None]:
-        """The planes, and where the result must be the input again: at gaps and at extreme outliers."""
+        def scene(group: Group) -> Scene:
+            count = group.planes.stop - group.planes.start
+            return Scene(
+                group.level,
+                count,
+                group.detailed,
+                group.spectra,
+                lambda: read()[group.planes],
+                smooth_colour=group.smooth_colour,
+            )
+
+        return [(group.planes, scene(group)) for group in self.groups]
+
+    def encode(self, region: Region, headroom: float = _HEADROOM) -> Encoded:
         planes = np.empty((len(self.channels), *region.values.shape[1:]), np.float32)
-        keep = None if region.gaps is None else region.gaps.copy()
+        keep, evened = None if region.gaps is None else region.gaps.copy(), None
         for channel, plane in zip(self.channels, planes, strict=True):
             low, high = channel.limits(headroom)
             for rows in _row_blocks(plane):
                 encoded = channel.encode(region.values[channel.index, rows])
-                if not low <= encoded.min() <= encoded.max() <= high:
+                room = (
+                    0
+                    if region.levels is None
+                    else _HEADROOM * float(region.levels[channel.index, rows].max())
+                )
+                if not low - room <= encoded.min() <= encoded.max() <= high + room:
                     keep = np.zeros(region.values.shape, bool) if keep is None else keep
                     keep[channel.index, rows] |= (encoded < low) | (encoded > high)
                     encoded.clip(low, high, out=encoded)
                 plane[rows] = encoded
             if region.gaps is not None:
                 bridge(plane, region.gaps[channel.index])
+        if region.levels is not None and self.channels:
+            if (exact := region.levels == 0).any():
+                keep = exact if keep is None else keep | exact
+            levels = region.levels[[channel.index for channel in self.channels]]
+            planes = (evened := place.Evened.of(planes, levels)).planes
         _mix(planes, self.rotation / self.scales[:, None])
-        return planes, keep
+        return Encoded(planes, keep, evened)
 
-    def decode(
-        self, planes: np.ndarray, source: np.ndarray, keep: np.ndarray | None, out: np.ndarray
-    ) -> None:
-        """Write denoised planes into ``out``, and ``source`` where they do not apply. Spoils ``planes``."""
+    def decode(self, denoised: Encoded, source: np.ndarray, out: np.ndarray) -> None:
+        """Write denoised planes into ``out``, and ``source`` where they do not apply. Spoils the planes."""
+        planes, keep, evened = denoised
         _mix(planes, self.rotation.T * self.scales)
+        if evened is not None:
+            planes = evened.restore(planes)
         untouched = set(range(len(source)))
         for channel, plane in zip(self.channels, planes, strict=True):
-            for rows in [slice(None)] if channel.sparse else _row_blocks(plane):
+            dither = channel.faint_below is not None and out.dtype.kind != "f"
+            for rows in [slice(None)] if channel.skewed or dither else _row_blocks(plane):
                 at = (channel.index, rows)
-                values, kept = (
-                    channel.decode(plane[rows], source.dtype, out.dtype),
-                    False if keep is None else keep[at],
-                )
-                if channel.sparse or self.grain:
-                    self._put_back(
-                        values,
-                        np.subtract(source[at], values, np.zeros_like(values), where=np.logical_not(kept)),
-                        channel,
-                    )
-                out[at] = convert(
-                    keeping_light(values, source[at], out.dtype) if channel.sparse else values, out.dtype
-                )
+                values = channel.decode(plane[rows], source.dtype, out.dtype)
+                kept = False if keep is None else keep[at]
+                out[at] = convert(channel.finish(values, source[at], kept, self.grain, out.dtype), out.dtype)
                 if np.any(kept):
                     np.copyto(out[at], convert(source[at], out.dtype), "unsafe", where=kept)
             for copy in channel.copies:
@@ -98,8 +122,3 @@ class Encoding:
             untouched -= {channel.index, *channel.copies}
         for index in untouched:
             out[index] = convert(source[index], out.dtype)
-
-    def _put_back(self, values: np.ndarray, removed: np.ndarray, channel: Channel) -> None:
-        if channel.sparse:
-            values += (1 - self.grain) * lost_light(removed)
-        values += self.grain * removed

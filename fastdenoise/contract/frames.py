@@ -1,7 +1,6 @@
 """Planning and denoising one frame at a time."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +9,12 @@ import scipy
 
 from .. import progress
 from ..arrays.gaps import FILL_SIDE, Region
-from ..arrays.sampling import mosaic
+from ..arrays.layout import first_identical
+from ..arrays.sampling import excerpt
 from ..noise import NoiseModel
+from ..noise.estimation.stack import model_of_frame
 from ..plan import Plan, Planner, Scene
+from .arrange import Arrays
 from .correlated import plan_for
 from .encoding import Encoding
 from .survey import choose_encoding
@@ -35,14 +37,15 @@ def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
     return thick
 
 
-def _plan_apart(planner: Planner, scene: Scene) -> Plan:
-    """Each plane as a grey image."""
-    parts = [slice(index, index + 1) for index in range(scene.channels)]
-    plans = [plan_for(planner, scene.only(part)) for part in parts]
+def _plan_groups(planner: Planner, scenes: list[tuple[slice, Scene]]) -> Plan:
+    """Each group of planes as an image of its own."""
+    plans = [plan_for(planner, scene) for _, scene in scenes]
+    if len(plans) == 1:
+        return plans[0]
 
     def apply(*images: np.ndarray) -> np.ndarray:
-        steps = progress.steps([*zip(plans, parts, strict=True)])
-        return np.concatenate([plan.apply(*(image[part] for image in images)) for plan, part in steps])
+        steps = progress.steps([*zip(plans, scenes, strict=True)])
+        return np.concatenate([plan.apply(*(image[part] for image in images)) for plan, (part, _) in steps])
 
     return Plan.covering(apply, plans)
 
@@ -59,8 +62,7 @@ class Recipe:
         cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
     ) -> "Recipe":
         encoding = choose_encoding(sample, noise, originals, strength)
-        plan = _plan_apart if encoding.apart else plan_for
-        return cls(encoding, plan(planner, encoding.scene(sample)) if encoding.channels else None)
+        return cls(encoding, _plan_groups(planner, encoding.scenes(sample)) if encoding.channels else None)
 
     @property
     def footprint(self) -> tuple[int, int]:
@@ -71,32 +73,21 @@ class Recipe:
             else (self.plan.halo + self.encoding.halo + FILL_SIDE, math.lcm(self.plan.alignment, _GAP_GRID))
         )
 
-    def apply(self, region: Region, out: np.ndarray, *guides: Region) -> None:
-        planes, keep = self.encoding.encode(region)
+    def apply(self, block: Arrays, out: np.ndarray, region: Region | None = None) -> None:
+        """Denoise part of the frame. ``region`` is that of the block, if it is already at hand."""
+        region = region or block.region()
+        encoded = self.encoding.encode(region)
+        planes = encoded.planes
         if self.plan is not None:
-            extra = (_thicken(self.encoding.encode(guide)[0], noise=0) for guide in guides)
+            guides = (Region.guide(guide)._replace(levels=region.levels) for guide in block.guides)
+            extra = (_thicken(self.encoding.encode(guide).planes, noise=0) for guide in guides)
             planes = self.plan.apply(_thicken(planes), *extra)[:, : out.shape[1], : out.shape[2]]
-        self.encoding.decode(planes, region.values, keep, out)
-
-
-def first_identical(frame: np.ndarray) -> list[int]:
-    """For each channel, the first one with the same pixels."""
-    if len(frame) == 1:
-        return [0]
-    values, masks = np.ma.getdata(frame), np.ma.getmaskarray(frame)
-    originals: list[int] = []
-    alike: dict[bytes, list[int]] = {}
-    for index, plane in enumerate(values):
-        earlier = alike.setdefault(plane[len(plane) // 2].tobytes(), [])
-        twins = (c for c in earlier if np.array_equal(values[c], plane, equal_nan=True))
-        originals.append(next((c for c in twins if np.array_equal(masks[c], masks[index])), index))
-        earlier.append(index)
-    return originals
+        self.encoding.decode(encoded._replace(planes=planes), region.values, out)
 
 
 def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
     """What the call will return, and the plain array inside it."""
-    if dtype.kind != "f" and image.dtype.kind == "f" and not np.isfinite(np.ma.getdata(image)).all():
+    if dtype.kind in "iu" and image.dtype.kind == "f" and not np.isfinite(np.ma.getdata(image)).all():
         raise ValueError(f"dtype={dtype} cannot hold the image's NaN or infinite pixels")
     out = np.empty(image.shape, dtype)
     if not isinstance(image, np.ma.MaskedArray):
@@ -105,37 +96,33 @@ def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
     return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
 
 
-def _apply_in_bands(recipe: Recipe, frame: np.ndarray, out: np.ndarray, guides: Sequence[np.ndarray]) -> None:
+def _apply_in_bands(recipe: Recipe, frame: Arrays, out: np.ndarray) -> None:
     """A large frame goes a band of rows at a time, which bounds every method's working memory."""
-    (halo, alignment), height = recipe.footprint, frame.shape[1]
+    (halo, alignment), height = recipe.footprint, out.shape[1]
     halo += -halo % alignment
     count = max(
-        1, min(math.ceil(frame.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + _THINNEST))
+        1, min(math.ceil(out.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + _THINNEST))
     )
     rows = math.ceil(height / count / alignment) * alignment
     for top in progress.steps(range(0, height, rows)):
         start = max(top - halo, 0)
         band = np.s_[:, start : top + rows + halo]
         result = out if count == 1 else np.empty(out[band].shape, out.dtype)
-        recipe.apply(Region.of(frame[band]), result, *(Region.guide(guide[band]) for guide in guides))
+        recipe.apply(frame.at(band), result)
         if count > 1:
             out[:, top : top + rows] = result[:, top - start : top - start + rows]
 
 
 def denoise_frames(
-    planner: Planner,
-    noise: NoiseModel,
-    strength: float,
-    frames: np.ndarray,
-    out: np.ndarray,
-    guides: Sequence[np.ndarray],
+    planner: Planner, strength: float, frames: Arrays, noise: NoiseModel, out: np.ndarray
 ) -> None:
     """Each frame of ``(*stack, channels, rows, columns)`` gets a plan of its own."""
-    for index in progress.steps(list(np.ndindex(frames.shape[:-3]))):
-        frame, others = frames[index], [guide[index] for guide in guides]
-        sample = Region.of(blocks := mosaic(frame))
-        recipe = Recipe.decide(planner, sample, noise, first_identical(frame), strength)
-        if blocks is frame:
-            recipe.apply(sample, out[index], *map(Region.guide, others))
+    for index in progress.steps(list(np.ndindex(out.shape[:-3]))):
+        frame, model = frames.at(index).with_levels(model_of_frame(noise, frames.image[index]))
+        blocks = frame._replace(guides=()).map(excerpt)
+        sample = blocks.region()
+        recipe = Recipe.decide(planner, sample, model, first_identical(frame.image), strength)
+        if blocks.image is frame.image:
+            recipe.apply(frame, out[index], sample)
         else:
-            _apply_in_bands(recipe, frame, out[index], others)
+            _apply_in_bands(recipe, frame, out[index])

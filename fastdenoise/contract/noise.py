@@ -2,40 +2,93 @@
 
 import warnings
 from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..arrays.gaps import Region
-from ..arrays.sampling import stack_sample
-from ..noise import NoiseModel, Sigma
-from ..noise.estimate import fit
+from ..arrays.layout import is_lazy, to_frames
+from ..noise import Kind, NoiseModel, Sigma
+from ..noise.estimate import measure, shows_mosaic
 from ..noise.model import per_channel
 
 _FEWEST_PIXELS_TO_JUDGE = 64
+_MOSAIC_PLANES = 4
 
 users_image: ContextVar[bool] = ContextVar("users_image", default=True)
 """False while a booster denoises something of its own making, whose range says nothing about units."""
 
 
-def stated_noise(sigma: Sigma, noise: NoiseModel | None, channels: int | None) -> NoiseModel | None:
-    """The caller's model, checked against the number of channels if that is known."""
-    if sigma is not None and noise is not None:
+def is_map(sigma: Sigma) -> bool:
+    return sigma is not None and not isinstance(sigma, NoiseModel) and np.ndim(sigma) > 1
+
+
+def checked_map(sigma: Any) -> Any:
+    if is_lazy(sigma):
+        return sigma.map_blocks(checked_map, meta=sigma._meta)
+    values = np.asarray(sigma)
+    if values.dtype.kind not in "iuf":
+        raise TypeError(f"sigma must hold real numbers, not {values.dtype}")
+    if values.size and not 0 <= values.min() <= values.max() < np.inf:
+        raise ValueError(
+            "sigma must be finite and not negative everywhere; use 0 for pixels to leave as they are"
+        )
+    return values
+
+
+def sigma_frames(sigma: Sigma, shape: tuple[int, ...], axis: int | None) -> Any:
+    """A map of sigma, arranged like the frames of an image of this shape; None if ``sigma`` is no map."""
+    if not is_map(sigma):
+        return None
+    values, frames = checked_map(sigma), to_frames(np.broadcast_to(0, shape), axis).shape
+    try:
+        if values.ndim == len(shape):
+            return to_frames(np.broadcast_to(values, shape), axis)
+        if values.shape == frames[-2:]:  # one plane, for every frame and channel
+            return np.broadcast_to(values, frames)
+    except ValueError:
+        pass
+    raise ValueError(
+        f"sigma has shape {values.shape}, but a map must have the shape {frames[-2:]} of one plane, "
+        f"or as many dimensions as the image and broadcast to its shape {shape}"
+    )
+
+
+def stated_noise(sigma: Sigma, noise: NoiseModel | Kind | None) -> NoiseModel | Kind | None:
+    """The caller's model, or the kind to estimate within. For a map, it is white noise that the map multiplies."""
+    if sigma is None:
+        return noise
+    if noise is not None:
         raise ValueError("pass either sigma or noise, not both")
-    name = "noise" if sigma is None else "sigma"
-    if sigma is not None:
-        noise = sigma if isinstance(sigma, NoiseModel) else NoiseModel(per_channel("sigma", sigma))
-    if noise is not None and channels is not None and len(noise.sigma) not in (1, channels):
-        raise ValueError(f"{name} has {len(noise.sigma)} values, but the image has {channels} channel(s)")
-    return noise
+    return (
+        sigma
+        if isinstance(sigma, NoiseModel)
+        else NoiseModel(per_channel("sigma", 1 if is_map(sigma) else sigma))
+    )
 
 
-def settle_noise(frames: np.ndarray, sigma: Sigma, noise: NoiseModel | None = None) -> NoiseModel:
-    """The caller's model, or else one estimated from the frames."""
-    noise = stated_noise(sigma, noise, frames.shape[-3])
-    if noise is None:
-        return fit([Region.of(frame) for frame in stack_sample(frames)])
-    _warn_about_units(frames, noise)
-    return noise
+def settle_noise(
+    frames: Any, sigma: Sigma, noise: NoiseModel | Kind | None, *, is_mosaic: bool = False
+) -> NoiseModel:
+    """The caller's model, checked against the frames, or else one estimated from them.
+
+    ``is_mosaic`` says that they are known to be Bayer mosaics, whatever their pixels show.
+    """
+    stated = stated_noise(sigma, noise)
+    if not isinstance(stated, NoiseModel):
+        return measure(frames, stated, is_mosaic or shows_mosaic(frames))
+    name, channels = "noise" if sigma is None else "sigma", frames.shape[-3]
+    if is_mosaic and not (stated.spectra or stated.places or stated.by_frame):
+        stated = replace(stated, mosaic=True)
+    if stated.mosaic and channels > 1:
+        raise ValueError(f"{name} describes a Bayer mosaic, but the image has {channels} channels")
+    if len(stated.sigma) not in (1, _MOSAIC_PLANES if stated.mosaic else channels):
+        raise ValueError(f"{name} has {len(stated.sigma)} values, but the image has {channels} channel(s)")
+    if frames.dtype.kind == "c" and stated.responses and not stated.estimated:
+        raise ValueError(f"{name} describes real pixels ({stated}), but the image is complex")
+    if isinstance(frames, np.ndarray) and not is_map(sigma) and not stated.estimated:
+        _warn_about_units(frames.real, stated)
+    return stated
 
 
 def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:

@@ -13,13 +13,13 @@ import fastdenoise_kernels as kernels
 
 from .. import options, progress
 from ..arrays.layout import ChannelAxis
-from ..noise import NoiseModel
+from ..noise import KINDS, Kind, NoiseModel
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Shared(TypedDict, total=False):
-    noise: NoiseModel | None
+    noise: NoiseModel | Kind | None
     strength: float
     channel_axis: ChannelAxis
     dtype: DTypeLike | None
@@ -31,7 +31,7 @@ class Shared(TypedDict, total=False):
 class Settings:
     """`Shared`, checked and with its defaults."""
 
-    noise: NoiseModel | None = None
+    noise: NoiseModel | Kind | None = None
     strength: float = 1.0
     channel_axis: ChannelAxis = "auto"
     dtype: DTypeLike | None = None
@@ -45,22 +45,31 @@ class Settings:
         return cls(**shared)
 
     def __post_init__(self) -> None:
-        if self.noise is not None and not isinstance(self.noise, NoiseModel):
-            raise TypeError(f"noise must be a NoiseModel, not {self.noise!r}; for a plain number, use sigma")
+        if isinstance(self.noise, str):
+            options.choice("noise", self.noise, KINDS)
+        elif self.noise is not None and not isinstance(self.noise, NoiseModel):
+            raise TypeError(
+                f"noise must be a NoiseModel or a kind's name, not {self.noise!r}; for numbers, use sigma"
+            )
         options.real("strength", self.strength, 0, 100)
         if self.threads is not None:
             options.integer("threads", self.threads, 1)
         if self.progress is not None and not callable(self.progress):
             raise TypeError(f"progress must be a function of the fraction done, not {self.progress!r}")
         try:
-            real = self.dtype is None or np.dtype(self.dtype).kind in "iuf"
+            numeric = self.dtype is None or np.dtype(self.dtype).kind in "iufc"
         except TypeError:
-            real = False
-        if not real:
-            raise TypeError(f"dtype must be an integer or real float type, not {self.dtype!r}")
+            numeric = False
+        if not numeric:
+            raise TypeError(f"dtype must be an integer, float or complex type, not {self.dtype!r}")
 
     def output_type(self, image: Any) -> np.dtype:
-        return image.dtype if self.dtype is None else np.dtype(self.dtype)
+        dtype = image.dtype if self.dtype is None else np.dtype(self.dtype)
+        if (dtype.kind == "c") != (image.dtype.kind == "c"):
+            raise TypeError(
+                f"dtype must be complex if and only if the image is, but they are {dtype} and {image.dtype}"
+            )
+        return dtype
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -77,21 +86,22 @@ class Settings:
 _LEADING = """Parameters
 ----------
 image : array_like
-    Grey, multichannel or a stack, of any real type. NaN, infinite and masked pixels are left as they are.
-sigma : float or sequence of float, optional
-    The noise's standard deviation in the image's own units, for all channels or for each. By default
-    `estimate_noise` finds the whole noise model.
+    Grey, multichannel or a stack, real or complex. NaN, infinite and masked pixels are left as they are.
+sigma : float, sequence of float or array, optional
+    The noise's standard deviation in the image's own units: for all channels, for each, or as a map that
+    broadcasts to the image. In a complex image it is that of each part. By default `estimate_noise` finds the
+    whole noise model.
 """
-_TRAILING = """noise : NoiseModel, optional
-    A fuller description of the noise, instead of ``sigma``.
+_TRAILING = """noise : NoiseModel or {"white", "poisson-gaussian", "speckle", "rician"}, optional
+    Instead of ``sigma``: a fuller description of the noise, or the kind within which to estimate it.
 strength : float
     Below 1, that share of the noise is removed and the rest stays as even grain. Above 1, the noise is taken
     to be that many times stronger.
 channel_axis : int, None or "auto"
     The axis of the channels, or None for none. By default it is a last axis of 1 to 4.
 dtype : dtype, optional
-    The result's type, by default the image's. Floats are not clipped. Integers are rounded and saturated, and
-    sparse counts under 2 are dithered, as rounding would change their brightness.
+    The result's type, by default the image's. Floats are not clipped. Integers are rounded and saturated, but
+    faint counts are dithered, as rounding would change their brightness.
 threads : int, optional
     How many cores to use, by default all. The result does not depend on it.
 progress : callable, optional

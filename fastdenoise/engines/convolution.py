@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 
 import fastdenoise_kernels as kernels
 
@@ -32,3 +33,8 @@ def bell(widths: np.ndarray | float) -> np.ndarray:
 
 def box(radius: int) -> np.ndarray:
     return np.full((2 * radius + 1,) * 2, (2 * radius + 1) ** -2.0)
+
+
+def local_mean(planes: np.ndarray, radius: int) -> np.ndarray:
+    """The mean over a square around each pixel of the last two axes, at the same cost for any radius."""
+    return scipy.ndimage.uniform_filter(planes, 2 * radius + 1, axes=(-2, -1))

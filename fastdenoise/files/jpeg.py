@@ -47,11 +47,15 @@ class File(Source):
         extras = {name: value for name in ("xmp", "comment") if (value := self.image.info.get(name))}
         captions = [data for marker, data in self.image.applist if marker == _IPTC_MARKER]
         extras["extra"] = b"".join(b"\xff\xed" + (len(data) + 2).to_bytes(2) + data for data in captions)
-        _save(target, process(self.series[0])[()], self.metadata().present() | extras)
+        result = process(self.series[0])
+        if result.dtype != np.uint8:
+            raise FileError(f"JPEG cannot hold {result.dtype.name} pixels; write a TIFF instead")
+        _save(target, result[()], self.metadata().present() | extras)
 
 
 def write(target: Path, series: Series, process: Process, metadata: Metadata) -> None:
+    series = process(series)
     index = series.still("JPEG", ("uint8",), () if series.alpha else (1, 3))
     if series.bits:
         raise FileError(f"JPEG cannot hold {series.bits}-bit pixels; write a TIFF instead")
-    _save(target, process(series)[index], metadata.present())
+    _save(target, series[index], metadata.present())

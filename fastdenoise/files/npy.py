@@ -36,7 +36,7 @@ class File(Source):
     def __init__(self, path: Path, channel_axis: ChannelAxis = "auto") -> None:
         super().__init__(path)
         array = np.lib.format.open_memmap(path, "r")
-        check_image(array, "the array")
+        check_image(array, "the array", allow_complex=True)
         self.shape, self.axis = array.shape, find_channel_axis(array.shape, channel_axis)
 
         def read(index: tuple[int, ...]) -> np.ndarray:  # a fresh map lets go of the pages of earlier frames

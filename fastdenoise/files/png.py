@@ -36,6 +36,14 @@ def _save(target: Path, frame: np.ndarray, bits: int | None, extras: list[tuple[
         png.write_chunks(file, [header, *extras, *pixels])
 
 
+def _for_png(series: Series, process: Process) -> Series:
+    result = process(series)
+    result.still("PNG", ("uint8", "uint16"), (2, 4) if series.alpha else (1, 3))
+    if series.alpha and result.dtype.name != series.dtype.name:
+        raise FileError(f"its alpha would mean another opacity in a {result.dtype.name} PNG; keep the type")
+    return result
+
+
 class File(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -72,12 +80,15 @@ class File(Source):
         return Metadata(info.get("icc_profile"), exif and b"Exif\0\0" + exif, info.get("dpi"))
 
     def rewrite(self, target: Path, process: Process) -> None:
-        _save(target, process(self.series[0])[()], self.series[0].bits, self.extras)
+        result, extras = _for_png(self.series[0], process), self.extras
+        if (result.dtype, result.bits) != (self.series[0].dtype, self.series[0].bits):
+            extras = [chunk for chunk in extras if chunk[0] not in _LAYOUT_CHUNKS]
+        _save(target, result[()], result.bits, extras)
 
 
 def write(target: Path, series: Series, process: Process, metadata: Metadata) -> None:
-    index = series.still("PNG", ("uint8", "uint16"), (2, 4) if series.alpha else (1, 3))
-    frame, bits = process(series)[index], series.bits
+    result = _for_png(series, process)
+    frame, bits = result[(0,) * len(result.stack)], result.bits
     if bits and not (bits in (2, 4) and len(frame) == 1):
         raise FileError(f"PNG cannot hold {bits}-bit pixels; write a TIFF instead")
     Image.new("L", (1, 1)).save(carrier := io.BytesIO(), "PNG", **metadata.present())

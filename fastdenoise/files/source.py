@@ -24,6 +24,11 @@ def is_ancillary(name: str) -> bool:
     return bool(_ANCILLARY.search(name.lower()))
 
 
+def can_hold(dtype: np.dtype, value: float) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array_equal(np.array(value).astype(dtype), value, equal_nan=True)
+
+
 class FileError(Exception):
     """A file cannot be read or written as asked; the message says why."""
 
@@ -39,6 +44,8 @@ class Series:
     bits: int | None = None  # where integers have fewer than their type
     inks: bool = False  # whether the channels are CMYK, or grey with 0 for white
     no_data: float | None = None  # the value that marks a pixel as missing
+    mosaic: bool = False  # whether the file says that it is a Bayer mosaic
+    retyped: bool = False  # whether the user chose ``dtype``, rather than the file
     lazy: bool = False  # whether ``read`` gives Dask arrays
 
     def __getitem__(self, index: tuple[int, ...]) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,7 +44,21 @@ _REWRITTEN = {
     532,
 }
 _NO_DATA = 42113
+_OME_TYPES = {name: name for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")}
+_OME_TYPES |= {"float32": "float", "float64": "double"}
 _INCHES = {2: 1.0, 3: 1 / 2.54}
+
+
+def _with_ome_type(description: str, dtype: np.dtype) -> bytes:
+    """OME-XML names the pixels' type, and readers believe it over the pages."""
+    if dtype.name not in _OME_TYPES:
+        raise FileError(f"OME-TIFF cannot hold {dtype.name} pixels; choose one of {', '.join(_OME_TYPES)}")
+
+    def retyped(pixels: re.Match[str]) -> str:
+        text = re.sub(r"""\sSignificantBits=["']\d+["']""", "", pixels[0])
+        return re.sub(r"""(\s(?:Pixel)?Type=)["'][\w-]+["']""", rf'\1"{_OME_TYPES[dtype.name]}"', text)
+
+    return re.sub(r"<(?:\w+:)?Pixels\s[^>]*>", retyped, description).encode()
 
 
 class _Layout:
@@ -128,20 +143,22 @@ class _Layout:
                 parked.unlink()
             yield planes if self.page.planarconfig == 2 and len(planes) > 1 else interleaved(planes)
 
-    def settings(self, page: Any) -> dict[str, Any]:
-        """The writer's arguments for a page like this one."""
+    def settings(self, page: Any, result: Series) -> dict[str, Any]:
+        """The writer's arguments for a page like this one, with pixels of the result's type."""
+        retyped = result.dtype.name != self.dtype.name
+        tinted = self.photometric == PHOTOMETRIC.PALETTE  # a colour table suits one type only
         compression = page.compression if page.compression in _LOSSLESS else COMPRESSION.ADOBE_DEFLATE
-        bits = self.frames.bits
+        bits = result.bits
         dropped = (
             tifffile.TIFF.TAG_FILTERED
             | _REWRITTEN
             | ({_DESCRIPTION} if self.palette is not None and self.series.kind == "shaped" else set())
         )
         settings = {
-            "photometric": self.photometric,
+            "photometric": PHOTOMETRIC.MINISBLACK if tinted and retyped else self.photometric,
             "planarconfig": page.planarconfig if self.samples > 1 else None,
             "extrasamples": page.extrasamples or None,
-            "colormap": page.colormap if self.photometric == PHOTOMETRIC.PALETTE else None,
+            "colormap": page.colormap if tinted and not retyped else None,
             "subfiletype": page.subfiletype or None,
             "extratags": [
                 tag.astuple() for tag in page.tags if tag.code not in dropped and tag.dtype not in (13, 18)
@@ -150,6 +167,9 @@ class _Layout:
             "metadata": None,
             "maxworkers": 1,
         }
+        if retyped and page.is_ome:
+            others = [tag for tag in settings["extratags"] if tag[0] != _DESCRIPTION]
+            settings |= {"extratags": others, "description": _with_ome_type(page.description, result.dtype)}
         if _X_RESOLUTION in page.tags and _Y_RESOLUTION in page.tags:
             resolution = [page.tags[code].value for code in (_X_RESOLUTION, _Y_RESOLUTION)]
             settings |= (
@@ -198,7 +218,8 @@ class File(Source):
         return Metadata(page.iccprofile, exif.extract(self.path), dpi)
 
     def rewrite(self, target: Path, process: Process) -> None:
-        size = sum(math.prod(series.shape) * series.dtype.itemsize for series in self.series)
+        results = {layout: process(layout.frames) for layout in self.layouts}
+        size = sum(math.prod(series.shape) * series.dtype.itemsize for series in results.values())
         whole = all(
             layout.series.is_truncated or (layout.series.kind == "imagej" and layout.series.dataoffset)
             for layout in self.layouts
@@ -208,25 +229,27 @@ class File(Source):
             tempfile.TemporaryDirectory(dir=target.parent) as spool,
             tifffile.TiffWriter(target, bigtiff=big, byteorder=self.tiff.byteorder, ome=False) as writer,
         ):
-            streams = {
-                layout: layout.pages_of(process(layout.frames), Path(spool)) for layout in self.layouts
-            }
+            streams = {layout: layout.pages_of(result, Path(spool)) for layout, result in results.items()}
             if whole:  # ImageJ takes all pixels to follow the first page's
                 for layout, pages in streams.items():
-                    shape, settings = (layout.numbers.size, *layout.page.shape), layout.settings(layout.page)
                     writer.write(
                         pages,
-                        shape=shape,
-                        dtype=layout.dtype,
+                        shape=(layout.numbers.size, *layout.page.shape),
+                        dtype=results[layout].dtype,
                         truncate=layout.series.is_truncated,
-                        **settings,
+                        **layout.settings(layout.page, results[layout]),
                     )
             else:
-                self._write_pages(writer, streams)
+                self._write_pages(writer, streams, results)
         if any(code in layout.page.tags for layout in self.layouts for code in exif.DIRECTORIES):
             exif.attach(target, self.path)
 
-    def _write_pages(self, writer: tifffile.TiffWriter, streams: dict[_Layout, Iterator[np.ndarray]]) -> None:
+    def _write_pages(
+        self,
+        writer: tifffile.TiffWriter,
+        streams: dict[_Layout, Iterator[np.ndarray]],
+        results: dict[_Layout, Series],
+    ) -> None:
         owners = {
             page.offset: (layout, number) for layout in streams for number, page in enumerate(layout.series)
         }
@@ -242,7 +265,7 @@ class File(Source):
                 writer.write(
                     next(streams[layout]),
                     subifds=len(children) or None if page is parent else None,
-                    **layout.settings(page),
+                    **layout.settings(page, results[layout]),
                 )
 
     def close(self) -> None:
@@ -253,19 +276,19 @@ def write(target: Path, series: Series, process: Process, metadata: Metadata) ->
     result, (channels, *plane) = process(series), series.shape[-3:]
     colours = 4 if series.inks else 3 if channels - len(series.alpha) == 3 else 1
     with tifffile.TiffWriter(
-        target, bigtiff=math.prod(series.shape) * series.dtype.itemsize > _CLASSIC_BYTES
+        target, bigtiff=math.prod(series.shape) * result.dtype.itemsize > _CLASSIC_BYTES
     ) as writer:
         writer.write(
             (interleaved(result[index]) for index in np.ndindex(series.stack)),
             shape=(*series.stack, *plane, *[channels] * (channels > 1)),
-            dtype=series.dtype,
+            dtype=result.dtype,
             photometric={1: "minisblack", 3: "rgb", 4: "separated"}[colours],
             planarconfig="contig" if channels > 1 else None,
             extrasamples=[
                 "unassalpha" if c in series.alpha else "unspecified" for c in range(colours, channels)
             ]
             or None,
-            bitspersample=series.bits,
+            bitspersample=result.bits,
             iccprofile=metadata.icc_profile,
             resolution=metadata.dpi,
         )

@@ -3,15 +3,17 @@
 import math
 import numbers
 import shutil
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dask.array
+import numpy as np
 import zarr
 
 from ..arrays.layout import ChannelAxis, find_channel_axis, from_frames, to_frames
-from .source import Process, Series, Source, is_ancillary
+from .source import FileError, Process, Series, Source, can_hold, is_ancillary
 
 _METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup"}
 _LAZY_ALLOWANCE = 250  # a frame that is never in memory whole may be this many times the limit
@@ -29,6 +31,40 @@ def _axis_names(array: Any, groups: dict[str, Any]) -> list[str] | None:
                     for axis in scales["axes"]
                 ]
     return names and [str(name).lower() for name in names]
+
+
+def _retype(array: Any, target: Path, dtype: np.dtype) -> None:
+    """Put an empty array like this one, but of another type, in its place in the target store."""
+    fill = array.fill_value
+    if fill is not None and not can_hold(dtype, fill):
+        raise FileError(f"{dtype.name} cannot hold the fill value {fill} of the array {array.path!r}")
+    version = array.metadata.zarr_format
+    keys = (
+        array.metadata.chunk_key_encoding
+        if version == 3
+        else {"name": "v2", "separator": array.metadata.dimension_separator}
+    )
+    zarr.create_array(
+        target,
+        name=array.path or None,
+        shape=array.shape,
+        dtype=dtype,
+        chunks=array.chunks,
+        shards=array.shards,
+        compressors=array.compressors,
+        fill_value=fill,
+        attributes=dict(array.attrs),
+        dimension_names=getattr(array.metadata, "dimension_names", None),
+        chunk_key_encoding=keys,
+        zarr_format=version,
+        overwrite=True,
+    )
+    root = zarr.open(target, mode="r")
+    if isinstance(root, zarr.Group) and root.metadata.consolidated_metadata:
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # that format 3 does not specify what the store already has
+            zarr.consolidate_metadata(target)
 
 
 class File(Source):
@@ -82,6 +118,8 @@ class File(Source):
         )
         for (array, axis), series in zip(self.images, self.series, strict=True):
             result = from_frames(process(series)[()], axis).rechunk(array.shards or array.chunks)
+            if result.dtype != array.dtype:
+                _retype(array, target, result.dtype)
             # The kernels use the cores, and one chunk at a time keeps memory low.
             result.store(
                 zarr.open_array(target, path=array.path, mode="r+"), lock=False, scheduler="synchronous"

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from . import spectrum as spectra
-from .variance import PoissonGaussian, Response
+from .kinds import PoissonGaussian, Response, Rician, Speckle
+from .place import LevelMap
+
+Kind: TypeAlias = Literal["white", "poisson-gaussian", "speckle", "rician"]
+KINDS = get_args(Kind)
 
 
 def per_channel(name: str, value: object, *, signed: bool = False) -> tuple[float, ...]:
@@ -36,9 +40,17 @@ def _plane(name: str, value: ArrayLike) -> np.ndarray:
     return array.astype(float)
 
 
+class ByFrame(NamedTuple):
+    """What is needed to tell whether a model fits another frame, and to estimate that frame's if not."""
+
+    roughness: tuple[tuple[float, ...], ...]  # [channel][scale], of the frames that it was estimated on
+    kind: Kind | None
+    differ: bool  # whether some of the sampled frames were unlike the rest
+
+
 @dataclass(frozen=True)
 class NoiseModel:
-    """An immutable description of noise, from `estimate_noise` or from one of the three constructors.
+    """An immutable description of noise, from `estimate_noise` or from one of the constructors.
 
     Attributes
     ----------
@@ -46,12 +58,23 @@ class NoiseModel:
         The typical standard deviation, for all channels or for each. A channel with 0 has no noise.
     responses : tuple
         Empty, or for each entry of ``sigma`` how the noise depends on brightness: None if it does not, an object
-        with ``gain``, ``read_noise`` and ``offset``, or a curve with ``levels`` and ``sigmas``.
+        with ``gain``, ``read_noise`` and ``offset``, a curve with ``levels`` and ``sigmas``, speckle with ``looks``,
+        or Rician noise with ``sigma``.
     spectra : tuple
         Empty for white noise that is independent between channels. Otherwise 32x32 power spectra, in the order
         of an FFT, of the noise once each channel's variance is scaled to 1: one for all channels, or one per axis.
     axes : tuple
         Empty, or the orthonormal mixes of channels that ``spectra`` describe.
+    margins : tuple of float
+        Empty, or for each axis how much stronger than measured methods take an estimated spectrum to be.
+    places : optional
+        How the level varies across the frame. It applies to frames of its ``shape``, and others get the typical level.
+    by_frame : optional
+        Set if the level differs between frames. A frame that the model does not fit is then measured afresh.
+    mosaic : bool
+        Whether the image is a Bayer mosaic. The channels are then its four colour planes, in reading order.
+    evidence : tuple of str
+        Why `estimate_noise` chose this model, in plain words.
 
     Examples
     --------
@@ -63,6 +86,11 @@ class NoiseModel:
     responses: tuple[Response | None, ...] = ()
     spectra: tuple[tuple[tuple[float, ...], ...], ...] = field(default=(), repr=False)
     axes: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
+    margins: tuple[float, ...] = field(default=(), repr=False)
+    places: LevelMap | None = field(default=None, repr=False)
+    by_frame: ByFrame | None = field(default=None, repr=False)
+    mosaic: bool = field(default=False, repr=False)
+    evidence: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @classmethod
     def white(cls, sigma: ArrayLike) -> "NoiseModel":
@@ -90,6 +118,26 @@ class NoiseModel:
             PoissonGaussian(*row) for row in np.transpose(np.broadcast_arrays(*values)).tolist()
         )
         return cls(tuple(float(np.hypot(r.gain, r.read_noise)) for r in responses), responses)
+
+    @classmethod
+    def speckle(cls, looks: ArrayLike = 1.0) -> "NoiseModel":
+        """Intensities times gamma noise with mean 1 and variance ``1 / looks``, for all channels or for each.
+
+        Zero must mean no signal. ``sigma`` is that at a brightness of 1.
+        """
+        counts = per_channel("looks", looks)
+        if not 0.1 <= min(counts) <= max(counts) <= 1e8:
+            raise ValueError(f"looks must be from 0.1 to 1e8, not {looks!r}")
+        return cls(tuple(count**-0.5 for count in counts), tuple(map(Speckle, counts)))
+
+    @classmethod
+    def rician(cls, sigma: ArrayLike) -> "NoiseModel":
+        """Magnitudes of a complex signal whose parts each have white noise of this ``sigma``, as in MRI.
+
+        Zero must mean no signal. Denoising removes the floor that the noise adds, so dark areas get darker.
+        """
+        values = per_channel("sigma", sigma)
+        return cls(values, tuple(Rician(value) if value else None for value in values))
 
     @classmethod
     def correlated(
@@ -123,6 +171,10 @@ class NoiseModel:
             per_channel("sigma", power.mean() ** 0.5 if sigma is None else sigma), (), (frozen(shape),)
         )
 
+    @property
+    def estimated(self) -> bool:
+        return bool(self.evidence)
+
     def response(self, channel: int) -> Response | None:
         return self.responses[min(channel, len(self.responses) - 1)] if self.responses else None
 
@@ -141,11 +193,16 @@ class NoiseModel:
         text = (
             parts[0] if len(parts) == 1 else "; ".join(f"channel {c}: {part}" for c, part in enumerate(parts))
         )
-        if not self.spectra:
-            return text
-        covariance = np.fft.ifft2(np.sum(self.spectra, 0)).real
-        across, down = covariance[0, 1] / covariance[0, 0], covariance[1, 0] / covariance[0, 0]
-        return f"{text}; correlated (neighbours {across:.2f} across, {down:.2f} down)"
+        notes = [f"Bayer mosaic; {text}" if self.mosaic else text]
+        if self.spectra:
+            covariance = np.fft.ifft2(np.sum(self.spectra, 0)).real
+            across, down = covariance[0, 1] / covariance[0, 0], covariance[1, 0] / covariance[0, 0]
+            notes.append(f"correlated (neighbours {across:.2f} across, {down:.2f} down)")
+        if self.places:
+            notes.append(str(self.places))
+        if self.by_frame and self.by_frame.differ:
+            notes.append("differs between frames")
+        return "; ".join(notes)
 
 
 Sigma: TypeAlias = float | Sequence[float] | np.ndarray | NoiseModel | None

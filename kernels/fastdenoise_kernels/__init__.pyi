@@ -13,6 +13,7 @@ from . import matching as matching
 from . import mixture as mixture
 from . import ncsr as ncsr
 from . import patches as patches
+from . import points as points
 from . import policy as policy
 from . import pursuit as pursuit
 from . import regions as regions

@@ -14,6 +14,7 @@ CLEAN = np.tile(skimage.data.camera()[100:140], 2)[:, :900].astype(np.float32)
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
     monkeypatch.setattr(lazy, "_USUAL_MOST_SIDE", 200)
+    monkeypatch.setattr(lazy, "_WHOLE_FRAME", 1000)
 
 
 def test_chunks_leave_no_seam(method):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...arrays.sampling import mosaic, scatter
+from ...arrays.sampling import excerpt, scatter
 from ...contract import Shared, public, run
 from ...noise import Sigma
 from ...plan import Plan, Scene
@@ -168,7 +168,7 @@ def bls_gsm(
     count = options.integer("orientations", orientations, 2, 16)
 
     def plan(scene: Scene) -> Plan:
-        models = [_learn(plane, count) for plane in mosaic(scene.sample, _SAMPLE_PIXELS)]
+        models = [_learn(plane, count) for plane in excerpt(scene.sample, _SAMPLE_PIXELS)]
 
         def apply(planes: np.ndarray) -> np.ndarray:
             return np.stack(

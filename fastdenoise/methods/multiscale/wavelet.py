@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...arrays.sampling import mosaic, scatter
+from ...arrays.sampling import excerpt, scatter
 from ...contract import Shared, public, run
 from ...engines import wavelets
 from ...engines.convolution import box, correlate
@@ -145,7 +145,7 @@ def wavelet(
         if kind != "wiener":
             edits = [
                 _thresholding(plane, transform, rule, kind == "hard")
-                for plane in mosaic(scene.sample, _SAMPLE_PIXELS)
+                for plane in excerpt(scene.sample, _SAMPLE_PIXELS)
             ]
         halo = wavelets.reach(filters, depth) + 2 ** (depth + 1)
         return Plan(

@@ -1,0 +1,113 @@
+"""One call of a booster, from the user's arguments to the user's result."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import progress
+from ..arrays.layout import as_image, find_channel_axis, from_frames, is_lazy, to_frames
+from ..contract.arrange import Arrays, in_real_planes
+from ..contract.channel import convert
+from ..contract.frames import empty_result
+from ..contract.noise import settle_noise, sigma_frames
+from ..contract.signature import Settings, Shared
+from ..noise import NoiseModel, Sigma
+from ..noise.estimation.stack import model_of_frame
+from ..noise.place import Evened
+from .task import Denoiser, Task, parameters_of
+
+Algorithm: TypeAlias = Callable[[Task], Any]
+
+
+def _run_stabilised(
+    algorithm: Algorithm, task: Task, levels: np.ndarray | None, strength: float
+) -> np.ndarray:
+    """Frames of the estimate. Uneven noise is first made even, at its typical size in the caller's units."""
+    noise, noisy = task.noise, task.noisy.copy()
+    planes, sigma = to_frames(noisy, task.axis), np.broadcast_to(task.noise.sigma, len(task.originals))
+    uneven = [
+        ((*index, c), channel.response)
+        for index, channel in task.channels
+        for c in (channel.index, *channel.copies)
+        if channel.response
+    ]
+    for at, response in uneven:
+        planes[at] = response.stabilise(planes[at]) * sigma[at[-1]]
+    if levels is not None:
+        planes[...] = (evened := Evened.of(planes, levels)).planes
+    even = NoiseModel(
+        tuple(strength * value for value in noise.sigma), (), noise.spectra, noise.axes, noise.margins
+    )
+    estimate = to_frames(algorithm(replace(task, noisy=noisy, noise=even)), task.axis)
+    if levels is not None:
+        estimate = evened.restore(estimate)
+    for at, response in uneven:
+        estimate[at] = response.restore(estimate[at] / sigma[at[-1]])
+    return estimate
+
+
+def _plane_by_plane(denoiser: Denoiser, axis: int | None) -> Denoiser:
+    """For the colour planes of a mosaic, each of which the black box sees as a grey image."""
+    if "channel_axis" in parameters_of(denoiser):
+        return denoiser
+
+    def denoise(image: np.ndarray, sigma: Any) -> np.ndarray:
+        planes = zip(np.split(image, 4, -3), np.broadcast_to(sigma, 4).tolist(), strict=True)
+        results = (np.asarray(denoiser(from_frames(plane, axis), sigma=value)) for plane, value in planes)
+        return np.concatenate([to_frames(result, axis) for result in results], -3)
+
+    return denoise
+
+
+def _boost_frames(
+    algorithm: Algorithm,
+    denoiser: Denoiser,
+    axis: int | None,
+    strength: float,
+    frames: Arrays,
+    noise: NoiseModel,
+    out: np.ndarray,
+) -> None:
+    """The black box sees the whole stack at once, unless its frames need models of their own."""
+    if noise.mosaic:
+        denoiser, axis = _plane_by_plane(denoiser, axis), out.ndim - 3
+    models = {index: model_of_frame(noise, frames.image[index]) for index in np.ndindex(out.shape[:-3])}
+    parts: list[tuple[Any, NoiseModel]] = [
+        (tuple(slice(i, i + 1) for i in at), model) for at, model in models.items()
+    ]
+    if len(set(models.values())) == 1:
+        parts = [((), parts[0][1])]
+    out[...] = convert(np.ma.getdata(frames.image), out.dtype)
+    for at, model in progress.steps(parts):
+        part, model = frames.at(at).with_levels(model)
+        task = Task.of(part, axis, model, denoiser, max(strength, 1))
+        if not strength or not task.live.any():
+            continue
+        estimate = _run_stabilised(algorithm, task, part.levels, max(strength, 1))
+        noisy, live = (to_frames(whole, axis) for whole in (task.noisy, task.live))
+        for index, channel in task.channels:
+            for plane in ((*index, c) for c in (channel.index, *channel.copies)):
+                estimate[plane] = channel.finish(
+                    estimate[plane], noisy[plane], ~live[plane], max(1 - strength, 0), out.dtype
+                )
+        np.copyto(out[at], convert(estimate, out.dtype), "unsafe", where=live)
+
+
+def boost(
+    algorithm: Algorithm, image: ArrayLike, sigma: Sigma, denoiser: Denoiser, shared: Shared
+) -> np.ndarray:
+    """Run a booster under the contract."""
+    settings, array = Settings.of(shared), as_image(image, allow_complex=True)
+    axis = find_channel_axis(array.shape, settings.channel_axis)
+    levels = sigma_frames(np.asarray(sigma) if is_lazy(sigma) else sigma, array.shape, axis)
+    frames = Arrays(to_frames(array, axis), levels)
+    result, out = empty_result(array, settings.output_type(array))
+    with settings.running():
+        noise = settle_noise(frames.image, sigma, settings.noise)
+        step = functools.partial(_boost_frames, algorithm, denoiser, axis, settings.strength)
+        in_real_planes(step, frames, noise, to_frames(out, axis))
+    return result

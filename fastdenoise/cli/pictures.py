@@ -1,0 +1,67 @@
+"""Parts of the pictures that commands write."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy
+from PIL import Image
+
+from .. import files
+from ..arrays.layout import ChannelAxis
+
+CELL, GAP = 320, 6
+REMOVED_SPAN = 3  # sigmas, from mid-grey to white
+_CLOSE_UP = 80
+_MOST_SIDE = 1024  # of a larger frame, the middle is shown
+
+
+@contextlib.contextmanager
+def opened(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> Iterator[files.Source]:
+    """An open file. Any failure while it is in use names it."""
+    try:
+        with files.open_source(path, max_pixels, channel_axis) as source:
+            yield source
+    except Exception as error:  # decoders raise all kinds on damaged files
+        raise files.FileError(f"{path}: {error}") from error
+
+
+def middle_index(series: files.Series) -> tuple[int, ...]:
+    return tuple(count // 2 for count in series.stack)
+
+
+def middle_window(series: files.Series) -> tuple[slice, ...]:
+    starts = (max(0, (side - _MOST_SIDE) // 4 * 2) for side in series.shape[-2:])
+    return tuple(slice(start, start + _MOST_SIDE) for start in starts)
+
+
+def middle_frame(series: files.Series) -> np.ndarray:
+    """The middle of the middle frame, with its channels last and without alpha."""
+    frame = np.asarray(series[middle_index(series)][:, *middle_window(series)])
+    return np.moveaxis(np.delete(frame, series.alpha, axis=0), 0, -1)
+
+
+def display_range(image: np.ndarray) -> tuple[float, float]:
+    finite = image[np.isfinite(image)]
+    low, high = np.percentile(finite if finite.size else [0], [0.5, 99.5])
+    return float(low), float(high)
+
+
+def picture(values: np.ndarray, low: float, high: float, resample: Image.Resampling) -> Image.Image:
+    shown = values if values.shape[-1] == 3 else values.mean(-1, keepdims=True).repeat(3, -1)
+    pixels = np.nan_to_num((shown - low) * (255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
+    scale = CELL / max(pixels.shape[:2])
+    return Image.fromarray(pixels).resize(
+        [max(1, round(side * scale)) for side in pixels.shape[1::-1]], resample
+    )
+
+
+def busiest(image: np.ndarray) -> tuple[slice, ...]:
+    grey = scipy.ndimage.gaussian_filter(np.nan_to_num(image.mean(-1), posinf=0, neginf=0), 1.5)
+    detail = scipy.ndimage.uniform_filter(abs(scipy.ndimage.laplace(grey)), _CLOSE_UP, mode="constant")
+    starts = (
+        np.clip(at - _CLOSE_UP // 2, 0, max(side - _CLOSE_UP, 0))
+        for at, side in zip(np.unravel_index(detail.argmax(), grey.shape), grey.shape, strict=True)
+    )
+    return tuple(slice(start, start + _CLOSE_UP) for start in starts)

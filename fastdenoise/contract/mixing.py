@@ -1,0 +1,40 @@
+"""Which channels are denoised together, and the mixes of them that gather their detail."""
+
+import numpy as np
+import scipy
+
+_NOISE = 2  # the variance of the difference of two pixels with unit noise
+_CLEAR_DETAIL, _FAINT_CORRELATION = 0.3, 0.3
+_CLEAR_ERRORS = 4.5
+_RIVAL_DETAIL = 0.1
+
+
+def covariance(differences: np.ndarray) -> np.ndarray:
+    return np.einsum("ip,jp->ij", differences, differences) / differences.shape[1]
+
+
+def related_groups(differences: np.ndarray) -> list[np.ndarray]:
+    """Split channels into sets that show the same things, from ``(channels, points)`` differences of pixels.
+
+    A method that saw unrelated channels together would print the detail of one on the others.
+    """
+    shared = covariance(differences)
+    detail = (shared.diagonal() - _NOISE).clip(0)
+    if detail.max() < _CLEAR_DETAIL:  # there is nothing to print
+        return [np.arange(len(shared))]
+    errors = np.sqrt(np.outer(shared.diagonal(), shared.diagonal()) / differences.shape[1])
+    related = abs(shared) > np.maximum(
+        _CLEAR_ERRORS * errors, _FAINT_CORRELATION * np.sqrt(np.outer(detail, detail))
+    )
+    if related.all():
+        return [np.arange(len(shared))]
+    count, labels = scipy.sparse.csgraph.connected_components(related)
+    return [np.flatnonzero(labels == label) for label in range(count)]
+
+
+def principal_axes(differences: np.ndarray) -> tuple[np.ndarray, int]:
+    """The axes of the channels' differences, strongest first, and how many are strong."""
+    variances, axes = np.linalg.eigh(covariance(differences))
+    axes, signal = axes.T[::-1], variances - _NOISE
+    strong = max(1, int((signal > _RIVAL_DETAIL * max(signal[-1], _NOISE)).sum()))
+    return (axes * np.where(axes.sum(1) < 0, -1, 1)[:, None]).astype(np.float32), strong

@@ -1,0 +1,1 @@
+"""Estimating a noise model from noisy pixels alone."""

@@ -1,0 +1,77 @@
+"""The estimator's evidence, in plain words."""
+
+import math
+
+from ..kinds import Curve, PoissonGaussian
+from ..model import NoiseModel
+from .processed import Processed
+from .white import ChannelNoise
+
+ALPHA = "It is the last of two or four channels and has no noise of its own, so it is taken for alpha."
+CONSTANT = "It is constant or missing nearly everywhere."
+DRAWN = "Neighbours are exactly equal far too often for any noise, as in text, labels and drawings."
+NO_SPECKLE = "It has no speckle."
+RAYLEIGH = (
+    "Its background is the magnitude of pure noise, as in MRI, so bright areas have more than it shows."
+)
+SPECKLE = (
+    "Its noise is taken to be in proportion to brightness, as speckle is, and is measured in the logarithm."
+)
+TOO_THIN = "The image is too thin for blocks, so neighbouring pixels were compared."
+
+
+def _variation(noise: ChannelNoise) -> str:
+    response = noise.trend.response
+    if noise.trend.counted:
+        text = " Its variance is that of photon counts, with one photon for each step between values."
+    elif isinstance(response, PoissonGaussian):
+        text = " Its variance rises along a line with brightness, as that of photons does."
+    else:
+        text = " Its level follows a curve of brightness." * isinstance(response, Curve)
+    return text + " Its level differs from place to place." * (noise.places is not None)
+
+
+def white(noise: ChannelNoise) -> str:
+    if not noise.trend.trusted:
+        return "No block looks like pure noise, so the finest detail of the flattest ones sets the level."
+    return (
+        "The flattest blocks are as strong at fine scales as at coarser ones, as white noise is."
+        + _variation(noise)
+    )
+
+
+def processed(found: Processed, least: ChannelNoise) -> str:
+    """``least`` is the white noise that stands if the evidence does not convince."""
+    evidence = found.evidence
+    facts = (
+        f"fairly flat blocks have {math.exp(evidence.unevenness / 2):.2f} times the grain of the flattest "
+        f"(1 for noise), its patchiness is {evidence.patchiness:.2f} (0 for noise, 0.5 for print), "
+        f"and it is {min(evidence.share, 1):.1%} of the picture's variance"
+    )
+    if not evidence.convincing:
+        floor = ", and there is a floor of white noise beneath it" * (evidence.white_floor > 0.5)
+        return f"{white(least)} Coarser grain is kept, as it could be the scene's: {facts}{floor}."
+    compressed = f" JPEG compression with steps of {evidence.quantisation:.3g} hides part of it."
+    return (
+        f"The flat blocks hold even grain that is not white, as noise does after processing: {facts}."
+        f"{_variation(found.channels[0])}{compressed if evidence.quantisation else ''} "
+        f"Methods are told {found.margin:.1f} times the sigma of those blocks."
+    )
+
+
+def whole_image(model: NoiseModel, is_mosaic: bool) -> tuple[str, ...]:
+    """Paragraphs about an image, from a model that has one for each channel."""
+    channels: dict[str, list[str]] = {}
+    for channel, text in enumerate(model.evidence):
+        channels.setdefault(text, []).append(str(channel))
+    paragraphs = [
+        text if len(channels) == 1 else f"Channel{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {text}"
+        for text, numbers in channels.items()
+    ]
+    if is_mosaic:
+        paragraphs.insert(0, "The image is a Bayer mosaic, so its four colour planes are taken as channels.")
+    if model.by_frame and model.by_frame.differ:
+        paragraphs.append(
+            "The frames differ. This is a typical one's noise, and those unlike it are measured alone."
+        )
+    return tuple(paragraphs)

@@ -1,0 +1,192 @@
+"""One noise model for a sample: start from the least noise that fits, and take more only on evidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays.gaps import Region
+from ...arrays.layout import first_identical
+from ..kinds import PoissonGaussian, Speckle
+from ..model import Kind, NoiseModel
+from . import explain
+from .blocks import SIDE, SMALL_SIDE, Blocks, Cut, patchiness
+from .compression import quantisation_step
+from .findings import Findings
+from .places import Cells
+from .processed import LOG_SKEW, WHITE_FLOOR, Source, fit_processed
+from .sample import Sample
+from .true_zero import may_be_speckle, with_rayleigh_background
+from .values import Values, has_smooth_alpha
+from .white import ChannelNoise, fit_white
+
+_MAD_TO_SIGMA = 1.4826
+_WHITE_SLOPE, _INDEPENDENT = 1.15, 1.3  # the most that white noise shows of `slope` and `shared`
+_MOST_COLOURS = 4
+_PATCHY = 0.05
+_CLEARLY_LESS = 0.8  # in sigma
+_FAINTEST_SPECKLE = 1e-4  # the sigma of its logarithm
+
+
+class _Picture(NamedTuple):
+    """A sample, cut into blocks."""
+
+    sample: Sample
+    cut: Cut
+    cells: Cells
+    steps: list[float]  # each channel's least difference between values
+    quantisation: float  # the step of JPEG compression, or 0
+
+
+def _from_differences(sample: Sample) -> NoiseModel:
+    """For images too thin for a block."""
+    sigma = []
+    for channel in range(sample.channels):
+        steps = []
+        for values, gaps, _ in sample.regions:
+            plane = np.where(
+                False if gaps is None else gaps[channel], np.nan, values[channel].astype(float) / 4
+            )
+            steps.append(abs(np.diff(plane, 2, axis=int(np.argmax(plane.shape)))).ravel())
+        finite = (merged := np.concatenate(steps))[np.isfinite(merged)]
+        sigma.append(_MAD_TO_SIGMA * float(np.median(finite)) / 6**0.5 * 4 if len(finite) else 0.0)
+    return NoiseModel(tuple(sigma), evidence=(explain.TOO_THIN,) * sample.channels)
+
+
+def _is_crowded(blocks: Blocks, noise: ChannelNoise) -> bool:
+    if noise.slope < _WHITE_SLOPE or noise.shared > _INDEPENDENT or isinstance(noise.trend.response, PoissonGaussian):
+        return False
+    return patchiness(blocks.coefficients, np.flatnonzero(blocks.usable)[noise.trend.levels.measured]) > _PATCHY
+
+
+def _least_noise(
+    picture: _Picture, channels: dict[int, Blocks], kind: Kind | None
+) -> dict[int, ChannelNoise]:
+    steps = [picture.steps[c] for c in channels]
+    found = dict(zip(channels, fit_white([*channels.values()], picture.cells, steps, kind), strict=True))
+    # Between stars or letters there may be no room for a flat block, but there is for a smaller one.
+    if crowded := [c for c, noise in found.items() if _is_crowded(channels[c], noise)]:
+        cut = Cut.of(picture.sample.only(crowded), SMALL_SIDE)
+        for number, c in enumerate(crowded):
+            if (blocks := cut.blocks(number)).usable.any():
+                (small,) = fit_white([blocks], None, [picture.steps[c]], kind)
+                if small.trend.sigma < _CLEARLY_LESS * found[c].trend.sigma:
+                    trend = small.trend._replace(
+                        brightness=small.trend.brightness * blocks.unit / channels[c].unit
+                    )
+                    found[c] = found[c]._replace(trend=trend, places=None, floor_slope=small.floor_slope)
+    return found
+
+
+def _with_processed(
+    picture: _Picture, channels: dict[int, Blocks], whites: dict[int, ChannelNoise], kind: Kind | None
+) -> Findings:
+    """White noise, except where there is evidence that some channels have more."""
+    found = Findings(dict(whites), {c: explain.white(noise) for c, noise in whites.items()})
+    if not whites:
+        return found
+    # Channels from one instrument have one kind of noise, and the middle one is not swayed by a clipped one.
+    floor_slope = sorted(noise.floor_slope for noise in whites.values())[(len(whites) - 1) // 2]
+    step = min((picture.steps[c] for c in whites if picture.steps[c]), default=0.0)
+    shared = (
+        1 < len(whites) <= _MOST_COLOURS and max(noise.shared for noise in whites.values()) > _INDEPENDENT
+    )
+    for group in [(*whites,)] if shared else [(c,) for c in whites]:
+        first = whites[group[0]]
+        sloped = (shared or first.slope > _WHITE_SLOPE) and floor_slope > WHITE_FLOOR
+        if first.trend.counted or not (sloped or first.skew < LOG_SKEW):
+            continue
+        source = Source(kind, step, picture.quantisation, first, floor_slope)
+        if processed := fit_processed([channels[c] for c in group], picture.cells, source):
+            found.reasons |= {c: explain.processed(processed, whites[c]) for c in group}
+            if processed.evidence.convincing:
+                found.noise |= dict(zip(group, processed.channels, strict=True))
+                found.processed[group] = processed
+    return found
+
+
+def _as_speckle(picture: _Picture, channel: int) -> Findings:
+    """Speckle is noise of one level in the logarithm."""
+    regions = picture.sample.only([channel]).regions
+    pixels = np.concatenate(
+        [r.values[() if r.gaps is None else ~r.gaps].ravel()[::7] for r in regions]
+    ).astype(float)
+    unit = Speckle(1.0).for_pixels(np.sort(pixels))
+    logs = picture.sample._replace(
+        regions=[Region(unit.stabilise(r.values.astype(float)) * unit.log_sigma, r.gaps) for r in regions]
+    )
+    picture = _Picture(logs, Cut.of(logs, SIDE), picture.cells, [0.0], 0.0)
+    channels = {0: picture.cut.blocks(0)}
+    found = _with_processed(picture, channels, _least_noise(picture, channels, "white"), "white")
+    if (noise := found.noise[0]).trend.sigma < _FAINTEST_SPECKLE:
+        return Findings(reasons={channel: explain.NO_SPECKLE})
+    speckle, processed = Speckle.from_log_variance(noise.trend.sigma**2), found.processed.get((0,))
+    sigma = float(np.sqrt(speckle.variance(pixels).mean()))
+    return Findings(
+        {channel: noise._replace(trend=noise.trend._replace(sigma=sigma, response=speckle))},
+        {channel: f"{explain.SPECKLE} {found.reasons[0]}"},
+        # The number of looks accounts for the skew, so there is no need of a margin.
+        {(channel,): processed._replace(margin=min(processed.margin, 1.0))} if processed else {},
+    )
+
+
+def _fit_channels(
+    picture: _Picture, channels: dict[int, Blocks], values: list[Values], kind: Kind | None
+) -> Findings:
+    """For the channels that may have noise."""
+    found = Findings()
+    if kind == "speckle":
+        for c in channels:
+            found.update(_as_speckle(picture, c))
+        return found
+    whites = _least_noise(picture, channels, kind)
+    for c, white in [*whites.items()]:
+        if values[c].sharp and not picture.quantisation and white.slope > _WHITE_SLOPE:
+            found.reasons[c] = explain.DRAWN
+            del whites[c]
+        elif kind is None and may_be_speckle(channels[c], white.trend):
+            speckle = _as_speckle(picture, c)
+            if speckle.processed or any(noise.slope < _WHITE_SLOPE for noise in speckle.noise.values()):
+                found.update(speckle)
+                del whites[c]
+    if kind == "white":
+        found.update(Findings(whites, {c: explain.white(noise) for c, noise in whites.items()}))
+    else:
+        found.update(_with_processed(picture, channels, whites, kind))
+    for c, white in whites.items() if kind is None else ():
+        if raised := with_rayleigh_background(channels[c], found.noise[c], white.skew):
+            found.noise[c], found.reasons[c] = raised, f"{found.reasons[c]} {explain.RAYLEIGH}"
+    return found
+
+
+def fit(sample: Sample, kind: Kind | None = None) -> NoiseModel:
+    """One model for all regions of a sample: of the given kind, or the simplest that fits."""
+    if min(len(sample.rows), len(sample.columns)) < SIDE:
+        return _from_differences(sample)
+    cut = Cut.of(sample, SIDE)
+    values = [Values.of(squares) for squares in cut.pixels]
+    steps, quantisation = [found.step for found in values], 0.0
+    if not all(found.grainy for found in values):
+        quantisation = quantisation_step(
+            sample.regions[0], min((step for step in steps if step), default=0.0)
+        )
+    picture = _Picture(
+        sample, cut, Cells.of(cut, (len(sample.rows), len(sample.columns))), steps, quantisation
+    )
+
+    originals, found, channels = (
+        first_identical(cut.pixels.reshape(sample.channels, -1, SIDE**2)),
+        Findings(),
+        {},
+    )
+    for c in sorted(set(originals)):
+        if c == sample.channels - 1 and has_smooth_alpha(values):
+            found.reasons[c] = explain.ALPHA
+        elif not (blocks := cut.blocks(c)).usable.any() or not blocks.coefficients.any():
+            found.reasons[c] = explain.DRAWN if values[c].step else explain.CONSTANT
+        elif values[c].drawn and not quantisation:
+            found.reasons[c] = explain.DRAWN
+        else:
+            channels[c] = blocks
+    if channels:
+        found.update(_fit_channels(picture, channels, values, kind))
+    return found.model(originals, picture.cells, sample.shape)

@@ -1,0 +1,199 @@
+"""Noise that demosaicing, filtering or compression has spread over pixels and channels.
+
+Its spectrum is no help in telling it from texture, so other evidence is gathered while it is measured.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model import Kind
+from . import frequency
+from .blocks import SIDE, Blocks, orders, patchiness, pixel_skew
+from .brightness import brightness_bins, fit_trend
+from .evidence import Evidence
+from .fitted import FITTED
+from .levels import FINE, Levels, Powers, Trust, ranks
+from .places import Cells, fit_with_places
+from .white import PLAINEST, ChannelNoise, band_means, bands
+
+LOG_SKEW = -0.3
+"""Noise that is skewed further down was compressed by a logarithm or a tone curve."""
+WHITE_FLOOR = 1.2
+"""Up to this ratio of middle to fine power, the plainest part of a picture shows white noise."""
+_FEWEST_BLOCKS, _SOME_BLOCKS = 16, 400
+_SATURATED, _UNCLIPPED = 0.3, 0.05  # of a block
+_BASE_ERROR = 0.15
+_INDEPENDENT_COEFFICIENTS = 10  # in the middle band, where a falling spectrum makes a few of them count most
+_EVEN_CELLS = 0.07
+_FINER = np.isin(orders(SIDE), (5, 7))  # texture reaches these less than the whole middle band
+_CORNER = orders(SIDE) > 10
+_PLAIN_BIN = (
+    2.5  # a bin whose flattest blocks have more than this multiple of the fitted variance is all texture
+)
+_CALM = 0.3  # of each bin's blocks
+_PEAKY = 6.0
+_ROUNDING = 0.5  # in steps: a white floor under this is the rounding of the pixels
+_FLAT_CORNER = (1.1, 1.3)  # ratios of coarser to finer power
+_NO_STRONGER = 1.4  # in sigma
+
+
+class Source(NamedTuple):
+    """What is known of some channels before their grain is measured."""
+
+    kind: Kind | None
+    step: float  # the least difference between values
+    quantisation: float  # the step of JPEG compression, or 0
+    white: ChannelNoise  # the least noise that fits the first of them
+    floor_slope: float  # as in `ChannelNoise`, for the whole image
+
+
+class Processed(NamedTuple):
+    channels: list[ChannelNoise]
+    spectra: np.ndarray  # (planes, GRID, GRID), as in `NoiseModel`
+    axes: np.ndarray  # (planes, channels)
+    margin: float
+    evidence: Evidence
+
+
+def _fit_channel(
+    blocks: Blocks, chosen: np.ndarray, cells: Cells, kind: Kind | None, camera: bool
+) -> ChannelNoise:
+    """The trend of the middle frequencies, which stand for all of them."""
+    ranking, middle, _ = bands(SIDE)
+    power = blocks.coefficients[chosen] ** 2
+    usual = np.median(power[:: len(power) // _SOME_BLOCKS + 1], axis=0) + 1e-12
+    rough, middles, finers = band_means(
+        power, np.array([ranking / usual, middle / middle.sum(), _FINER / _FINER.sum()])
+    )
+    trust = Trust(
+        _INDEPENDENT_COEFFICIENTS * blocks.independence,
+        _BASE_ERROR,
+        FITTED["processed_distrust"],
+        FITTED["usual_range"],
+    )
+    powers = Powers.of(rough, middles, middles, trust)
+    fit = functools.partial(fit_trend, blocks, chosen, step=0.0, kind=kind)
+    # A map would follow texture too, unless the grain is quite even within each cell.
+    if np.median(Levels.of(powers, cells.numbers[chosen], cells.size).unevenness) < _EVEN_CELLS:
+        return ChannelNoise(*fit_with_places(fit, blocks, chosen, powers, cells))
+    levels = Levels.of(powers, bins := brightness_bins(blocks.means[chosen]), bins.max() + 1)
+    # Noise has one spectrum at every brightness, so a steeper one than at others is the scene's.
+    slopes = levels.bands[FINE] / (levels.mean(finers) + 1e-12)
+    slope = FITTED["slope_allowance"] * np.quantile(slopes, PLAINEST)
+    if camera and np.quantile(levels.unevenness, PLAINEST) > FITTED["even"]:
+        return ChannelNoise(fit(Powers.of(rough, middles / slope, finers, trust)), None)
+    return ChannelNoise(fit(Powers.of(rough, middles * (slopes / slope)[bins], middles, trust)), None)
+
+
+def _principal_axes(coefficients: np.ndarray) -> np.ndarray:
+    """Of ``(channels, blocks, frequencies)``, strongest first, and with the first one's sum positive."""
+    axes = np.linalg.eigh(np.einsum("ibf,jbf->ij", coefficients, coefficients).astype(float))[1].T[::-1]
+    return -axes if axes[0].sum() < 0 else axes
+
+
+def _measure_spectra(
+    planes: np.ndarray, levels: Levels, plain: np.ndarray, camera: bool, separate: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """``(planes, frequencies)``: the power of flat blocks and the noise's part of it; and their unevenness."""
+    power = np.square(planes.take(plain, 1))
+    expected = np.minimum(power, 1e6, out=power).take(np.flatnonzero(np.isin(plain, levels.measured))[::2], 1).mean(1) + 1e-20
+    unevenness = float(np.quantile(levels.unevenness, PLAINEST))
+    if camera:
+        # Noise reduction and compression leave some areas quieter than the rest, so each brightness has its say.
+        measured = frequency.flattest_power(power, levels.groups[plain], expected)[0]
+        belief = float(np.interp(unevenness, (FITTED["even"], 2 * FITTED["even"]), (1, 0)))
+        return measured, frequency.without_scene(measured, belief), unevenness
+    measured, flatter = frequency.flattest_power(power, np.zeros(len(plain), int), expected)
+    growth = max(float(np.log((flatter.sum() + 1e-20) / (measured.sum() + 1e-20))), 0)
+    noise = frequency.at_rank_zero(measured, flatter, FITTED["flattest"] * separate)
+    return measured, frequency.without_scene(noise, 1), min(unevenness, FITTED["narrow_unevenness"] * growth)
+
+
+def _white_floor(quietest: np.ndarray, source: Source, unevenness: float) -> float:
+    """From the flat blocks' power in the quietest plane, in squared steps between values."""
+    _, middle, fine = (quietest[band].mean() + 1e-20 for band in bands(SIDE))
+    slope = min(middle / fine if fine > _ROUNDING**2 else np.inf, source.floor_slope)
+    # Smooth noise has a flat corner too, over the picture's own. So that counts only against uneven grain.
+    corner = quietest[_CORNER].mean() + 1e-20
+    flat_corner = (
+        np.interp(fine / corner, _FLAT_CORNER, (1, 0))
+        * (corner > 1)
+        * min(FITTED["corner_doubt"] * unevenness, 1)
+    )
+    return float(max(np.interp(slope, (WHITE_FLOOR, FITTED["sloped_floor"]), (1, 0)), flat_corner))
+
+
+def _is_peaky(means: np.ndarray) -> bool:
+    middle, bright, brightest = np.quantile(means, (0.5, 0.9, 1))
+    return bool(brightest - middle > _PEAKY * (bright - middle))
+
+
+def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Processed | None:
+    """For channels that share their noise, or for one. None if they have too few blocks."""
+    usable = np.all([blocks.usable for blocks in channels], 0)
+    unsaturated = usable & np.all([blocks.at_top < _SATURATED for blocks in channels], 0)
+    chosen = np.flatnonzero(unsaturated if 5 * unsaturated.sum() > usable.sum() else usable)
+    if len(chosen) < _FEWEST_BLOCKS:
+        return None
+    shared, separate = len(channels) > 1, len(chosen) * channels[0].independence
+    camera = shared or source.quantisation > 0
+    found = [_fit_channel(blocks, chosen, cells, source.kind, camera) for blocks in channels]
+    variances = np.array(
+        [noise.variances(blocks, chosen, cells) for noise, blocks in zip(found, channels, strict=True)]
+    )
+    even = np.array([blocks.coefficients[chosen] for blocks in channels])
+    even *= (variances**-0.5).astype(np.float32)[..., None]
+
+    # The spectra come from the bins of brightness that have some flat blocks. In a photograph, green leads.
+    lead = len(channels) // 2
+    levels = found[lead].trend.levels
+    excess = levels.variances / levels.mean(variances[lead])
+    plain = np.flatnonzero((excess < _PLAIN_BIN * max(excess.min(), 1))[levels.groups])
+    flat = plain[np.isin(plain, levels.measured)]
+    mixes = _principal_axes(even[:, flat[:: len(flat) // _SOME_BLOCKS + 1]][..., orders(SIDE) > 1])
+    planes = np.einsum("pc,cbf->pbf", mixes.astype(np.float32), even) if shared else even
+    measured, powers, unevenness = _measure_spectra(planes, levels, plain, camera, separate)
+    spectra = frequency.as_spectra(powers)
+    factors = mixes.T**2 @ spectra.mean((1, 2))
+
+    sigma = min(noise.trend.sigma for noise in found)
+    white_floor = _white_floor(
+        measured[-1] * min(sigma / (source.step or sigma / 1e6), 1e6) ** 2, source, unevenness
+    )
+    # Skewed noise needs a margin even if it is white, and little is at stake as long as it is no stronger.
+    if (
+        source.white.skew < LOG_SKEW
+        and found[0].trend.sigma * factors[0] ** 0.5 < _NO_STRONGER * source.white.trend.sigma
+    ):
+        white_floor = 0.0
+    calm = ranks(levels.groups, np.einsum("bf,bf->b", planes[0], planes[0])) < _CALM
+    at_floor, at_top = np.array(
+        [(blocks.at_floor[chosen], blocks.at_top[chosen]) for blocks in channels]
+    ).swapaxes(0, 1)
+    contrast = np.mean([blocks.variance(chosen) for blocks in channels] / variances.mean(1))
+    evidence = Evidence(
+        unevenness,
+        float(factors.mean() / contrast),
+        pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < _UNCLIPPED))),
+        # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
+        max(patchiness(planes[0], np.flatnonzero(calm)) - float((at_floor + at_top).mean()) * shared, 0),
+        _is_peaky(channels[lead].means[chosen]),
+        white_floor,
+        shared,
+        source.quantisation,
+        separate,
+    )
+    # The channels' own variances move into sigma, which turns the axes a little.
+    left, _, right = np.linalg.svd(scaled := mixes / factors**0.5)
+    return Processed(
+        [
+            noise._replace(trend=noise.trend.times(factor))
+            for noise, factor in zip(found, factors, strict=True)
+        ],
+        spectra * (scaled**2).sum(1)[:, None, None],
+        left @ right,
+        evidence.margin(planes[0], powers[0]),
+        evidence,
+    )

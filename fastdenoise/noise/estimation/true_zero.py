@@ -1,0 +1,71 @@
+"""Signs of the kinds of noise that have a true zero: speckle, and the background of a magnitude image."""
+
+import numpy as np
+
+from ..kinds import Curve, Rician
+from .blocks import Blocks
+from .brightness import Trend
+from .white import ChannelNoise
+
+_RANGE = 2.0  # of brightness, over which speckle must keep its contrast
+_TOLERANCE = 0.2  # in natural logarithms of the variance
+_RAYLEIGH_MEAN, _RAYLEIGH_SIGMA = np.sqrt(np.pi / 2), np.sqrt(2 - np.pi / 2)  # for a Rician sigma of 1
+_RAYLEIGH_SKEW = 0.35  # at least, as measured within blocks; the distribution's own is 0.63
+_RAYLEIGH_RANGE = (0.65, 1.2)  # measured over expected sigma; filtered noise measures low at fine frequencies
+_MOST_GAIN = 1.5  # parallel imaging amplifies noise within the body, so the plainest tissue may set it this much higher
+_KNOTS = _RAYLEIGH_MEAN * np.array([1, 1.15, 1.4, 1.8, 2.5, 4])
+
+
+def may_be_speckle(blocks: Blocks, trend: Trend) -> bool:
+    """Whether the flattest blocks have the same contrast at very different brightnesses."""
+    brightness, variances = trend.brightness, trend.levels.variances
+    if blocks.floor < 0 or len(brightness) < 3 or brightness[0] <= 0:
+        return False
+    # Photons above an offset can look much the same, so the lines that they would follow must fit worse.
+    lines = brightness - brightness[0] * (1 - np.geomspace(0.02, 5, 30))[:, None]
+    misfits = np.log(variances / np.vstack([brightness**2, lines]))
+    misfits -= np.quantile(misfits, 0.25, axis=1, keepdims=True)
+    # Levels that are too high may hold edges, but none may be too low.
+    costs = np.minimum(misfits / _TOLERANCE, 2) ** 2
+    fitting = brightness[abs(misfits[0]) < _TOLERANCE]
+    wide = 3 * len(fitting) > len(brightness) and fitting[-1] > _RANGE * fitting[0]
+    return bool(wide and misfits[0].min() > -3 * _TOLERANCE and costs[0].sum() < costs[1:].sum(1).min())
+
+
+def with_rayleigh_background(blocks: Blocks, noise: ChannelNoise, skew: float) -> ChannelNoise | None:
+    """Raise the noise of bright areas, if the background is the magnitude of pure noise, as in MRI.
+
+    That background has only 0.655 of the sigma that bright areas have, where anatomy may leave no flat block.
+    The result is None for any other background.
+    """
+    trend, unit = noise.trend, blocks.unit
+    if not isinstance(trend.response, Curve | None) or blocks.floor < 0 or skew < _RAYLEIGH_SKEW:
+        return None
+    means = blocks.means[blocks.usable] * unit
+    background = float(np.median(means[means <= _KNOTS[2] / _KNOTS[0] * trend.brightness[0] * unit]))
+
+    def sigmas(levels: np.ndarray) -> np.ndarray:
+        return (
+            np.full(len(levels), trend.sigma)
+            if trend.response is None
+            else trend.response.variance(levels) ** 0.5
+        )
+
+    sigma = background / _RAYLEIGH_MEAN
+    expected = _RAYLEIGH_SIGMA * sigma
+    if not _RAYLEIGH_RANGE[0] * expected < sigmas(np.array([background]))[0] < _RAYLEIGH_RANGE[1] * expected:
+        return None
+    brighter = trend.brightness * unit
+    levels = np.append(sigma * _KNOTS, brighter[brighter > sigma * _KNOTS[-1]])
+    raised = np.maximum(sigmas(levels), Rician(sigma).variance(levels) ** 0.5)
+    if (tissue := brighter > sigma * _KNOTS[-1]).any():
+        plainest = sigmas(np.array([background]))[0] * np.sqrt(
+            trend.levels.variances[tissue].min() / trend.levels.variances[0]
+        )
+        raised = np.where(
+            levels >= sigma * _KNOTS[-1], np.maximum(raised, min(plainest, _MOST_GAIN * sigma)), raised
+        )
+    curve = Curve(tuple(levels.tolist()), tuple(raised.tolist()))
+    return noise._replace(
+        trend=trend._replace(sigma=float(curve.variance(means).mean() ** 0.5), response=curve)
+    )

@@ -1,0 +1,70 @@
+"""What exact pixel values give away: rounding, and pictures that were drawn and never measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_SQUARES = 300
+_FEWEST_PIXELS = 20
+_RARE_EXTREMA = 0.035  # white noise makes 2 pixels in 9 a strict extremum, and sparse photons 1 in 9
+_FEW_EXTREMA, _MANY_EXTREMA = 0.1, 0.17
+_SOME_TIES, _MANY_TIES, _MOSTLY_TIES = 0.15, 0.3, 0.5
+_STEEP = 8
+_SMOOTH = 0.3  # of the extrema in the other channels
+
+
+class Values(NamedTuple):
+    """Shares are of the pixels that differ from at least one of their eight neighbours."""
+
+    step: float  # the least difference between values: 1 for most integer pictures, and tiny for floats
+    extrema: float  # the share that are above all their neighbours, or below all
+    ties: float  # the share that equal the next pixel
+    single_steps: float  # the share that differ from it by one step
+
+    @classmethod
+    def of(cls, squares: np.ndarray) -> "Values":
+        """From ``(count, side, side)`` pixels."""
+        busy = np.flatnonzero((squares[:, 1, 1:] != squares[:, -2, :-1]).any(1))
+        picks = busy[:: len(busy) // _SQUARES + 1]
+        # With the squares along the last axis, each comparison is one long run.
+        pixels = np.ascontiguousarray(np.moveaxis(squares[picks], 0, -1), float) / 2
+        pixels[~np.isfinite(pixels)] = np.nan
+        side, middle = len(pixels), pixels[1:-1, 1:-1]
+        ring = [pixels[y : side - 2 + y, x : side - 2 + x] for y, x in np.ndindex(3, 3) if (y, x) != (1, 1)]
+        lowest, highest = np.minimum.reduce(ring), np.maximum.reduce(ring)
+        counted = (lowest < middle) | (highest > middle)
+        if np.count_nonzero(counted) < _FEWEST_PIXELS:
+            return cls(0.0, float(counted.any()), float(not counted.any()), 0.0)
+        step = float(
+            np.diff(np.unique(np.concatenate([middle[counted], lowest[counted], highest[counted]]))).min()
+        )
+        differences = abs(np.stack([ring[4][counted], ring[6][counted]]) - middle[counted])
+        ties = float(np.mean(differences == 0))
+        extrema = float(((middle < lowest) | (middle > highest))[counted].mean())
+        return cls(2 * step, extrema, ties, float(np.mean(differences < 1.5 * step)) - ties)
+
+    @property
+    def grainy(self) -> bool:
+        """Whether it has as many extrema as white noise gives, which JPEG would have smoothed away."""
+        return self.extrema > _MANY_EXTREMA
+
+    @property
+    def drawn(self) -> bool:
+        """Whether neighbours are equal far more often than any noise would leave them, as in text and labels."""
+        tied = self.ties > min(_MOSTLY_TIES, max(_SOME_TIES, 2 * self.single_steps))
+        return tied and self.extrema < _RARE_EXTREMA
+
+    @property
+    def sharp(self) -> bool:
+        """Whether it is plateaus with steep sides. Small print is, and so are pulses from single photons."""
+        return self.ties > max(_MANY_TIES, _STEEP * self.single_steps) and self.extrema < _FEW_EXTREMA
+
+
+def has_smooth_alpha(channels: list[Values]) -> bool:
+    """Whether the last of two or four channels lacks the lone peaks and dips that noise would give it."""
+    if len(channels) not in (2, 4):
+        return False
+    *colours, last = channels
+    return last.drawn or last.extrema < min(
+        _RARE_EXTREMA, _SMOOTH * max(values.extrema for values in colours)
+    )

@@ -1,0 +1,60 @@
+"""Rician noise: the magnitude of a complex signal with Gaussian noise, as in MRI."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from .response import Response
+from .table import Table
+
+_GAUSSIAN_FROM = 20.0  # in sigmas; beyond it the tables continue straight
+
+
+class _Tables(NamedTuple):
+    """For a sigma of 1."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    stabilise: Table
+    squared_signal: Table  # by the mean stabilised value; unlike the signal itself, it is smooth at zero
+
+
+@functools.cache
+def _tables() -> _Tables:
+    signals, pixels = np.linspace(0, _GAUSSIAN_FROM, 201)[:, None], np.linspace(0, _GAUSSIAN_FROM + 7, 1081)
+    odds = pixels * np.exp(-((pixels - signals) ** 2) / 2) * scipy.special.i0e(pixels * signals)
+    odds /= odds.sum(1, keepdims=True)
+    means = (odds * pixels).sum(1)
+    variances = (odds * pixels**2).sum(1) - means**2
+    stable = scipy.integrate.cumulative_trapezoid(
+        np.interp(pixels, means, variances) ** -0.5, pixels, initial=0
+    )
+    expected = (odds * stable).sum(1)
+    return _Tables(means, variances, Table(pixels, stable), Table(expected, signals[:, 0] ** 2))
+
+
+@dataclass(frozen=True)
+class Rician(Response):
+    """A pixel is ``abs(signal + noise)``, where each part of the complex noise has this ``sigma``."""
+
+    sigma: float
+    keeps_mean = False
+
+    def __str__(self) -> str:
+        return f"Rician with sigma {self.sigma:.3g}"
+
+    def variance(self, brightness: np.ndarray) -> np.ndarray:
+        return self.sigma**2 * np.interp(brightness / self.sigma, _tables().means, _tables().variances)
+
+    def stabilise(self, values: np.ndarray) -> np.ndarray:
+        return _tables().stabilise(values / self.sigma)
+
+    def restore(self, stable: np.ndarray) -> np.ndarray:
+        """The signal, without the floor that the noise adds to the magnitude."""
+        top = float(_tables().stabilise(np.array([math.hypot(_GAUSSIAN_FROM, 1)]))[0])
+        near = np.minimum(stable, top)
+        return self.sigma * (np.sqrt(np.maximum(_tables().squared_signal(near), 0)) + (stable - near))

@@ -1,0 +1,138 @@
+"""Give stars and puncta back the light that a method took from them.
+
+A faint spot is spread over many small coefficients, so shrinking them dims it. Where the noisy planes show an
+isolated spot that noise could not have made, a few smooth shapes are fitted to what was removed there, and added
+back. Planes are fitted alike, so a spot keeps its colour.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+import fastdenoise_kernels as kernels
+
+from .engines.algebra import matmul
+from .engines.canvas import Canvas
+from .plan import Plan, Planner, Scene
+
+_FALSE_ALARMS = (
+    4e-10  # for each pixel: over six sigmas, so that a large blank frame does not get one invented spot
+)
+_MOST_PLANES = 4
+_RING_POINTS = 12
+_PLANE_TERMS = 3
+_FIT_ERRORS, _MISFIT = 2.5, 0.02  # what a fit may leave: so many standard errors, and this share of the spot
+_SPIKE = 0.15
+_FAINT = 12.0  # of a spot's energy in one plane; noise alone gives 4
+
+
+class _Size(NamedTuple):
+    """Spots of about one size. All are in pixels."""
+
+    blur: float  # of the Gaussian that finds them
+    ring: int  # the distance at which the background is read
+    widths: tuple[float, float]  # of the Gaussians that are fitted; two of them suit any width between
+    radius: int  # of the fit
+
+    @property
+    def taps(self) -> np.ndarray:
+        """Along one axis, with a norm of 1, so that blurred noise keeps its variance."""
+        line = np.exp(-((np.arange(-(reach := round(2.5 * self.blur)), reach + 1) / self.blur) ** 2) / 2)
+        return (line / np.linalg.norm(line)).astype(np.float32)
+
+
+_SIZES = (_Size(1.0, 4, (0.7, 1.35), 4), _Size(2.0, 8, (1.4, 2.7), 8))
+_REACH = max(size.ring + len(size.taps) // 2 for size in _SIZES) + 1
+
+
+@functools.cache
+def _shapes(size: _Size) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal rows: two round spots and the changes that move one a little; and those after a sloping plane."""
+    y, x = np.indices((2 * size.radius + 1,) * 2).reshape(2, -1) - size.radius
+    narrow, wide, middle = (np.exp(-(y**2 + x**2) / (2 * width**2)) for width in (*size.widths, size.blur))
+    spots = [narrow + wide, narrow - wide, middle * y, middle * x]
+    return np.linalg.qr(np.transpose(spots))[0].T, np.linalg.qr(np.transpose([y**0, y, x, *spots]))[0].T
+
+
+def _lost_light(noisy: np.ndarray, removed: np.ndarray, size: _Size) -> np.ndarray:
+    """What to add to ``(channels, spots, pixels)`` windows: nothing where they hold more than a spot on a plane."""
+    spots, with_plane = _shapes(size)
+    pixels = noisy.shape[-1]
+    noisy = noisy - noisy[..., :1]  # keeps the sums of squares exact enough in float32
+    fitted = matmul(noisy.reshape(-1, pixels), with_plane.T).reshape(*noisy.shape[:2], -1)
+    left = noisy - matmul(fitted.reshape(-1, len(with_plane)), with_plane).reshape(noisy.shape)
+    energy, samples = (fitted[..., _PLANE_TERMS:] ** 2).sum(2), len(noisy) * (pixels - len(with_plane))
+    squares = (left**2).sum(0)
+    round_ = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
+    # One pixel that stands out of the fit is a hot pixel, or the long tail of real noise.
+    spread = squares.max(1) < _SPIKE * energy.sum(0)
+    # Fitting a plane that does not show the spot would only put its noise back.
+    shares = (1 - _FAINT / np.maximum(energy, _FAINT)) > 0
+    amounts = matmul(removed.reshape(-1, pixels), spots.T) * (shares * round_ * spread).reshape(-1, 1)
+    return matmul(amounts, spots).reshape(noisy.shape)
+
+
+def _find(planes: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """For each size, the rows and columns of the spots that it suits best."""
+    canvas = Canvas.around(planes, _REACH + kernels.points.ROWS)
+    padded, stride = canvas.pad(planes), canvas.stride
+    across, smooth, scores = canvas.zeros(len(planes)), canvas.zeros(len(planes)), canvas.zeros(len(_SIZES))
+    least = float(scipy.special.chdtri(len(planes), _FALSE_ALARMS)) * (1 + 1 / _RING_POINTS)
+    angles, spans = (
+        np.arange(_RING_POINTS) * 2 * np.pi / _RING_POINTS,
+        math.ceil(padded.size / kernels.convolution.SPAN),
+    )
+    for size, score in zip(_SIZES, scores, strict=True):
+        kernels.convolution.comb(spans, padded.reshape(-1), size.taps, 1, across.reshape(-1), False)
+        kernels.convolution.comb(spans, across.reshape(-1), size.taps, stride, smooth.reshape(-1), False)
+        # Each blurred value is stored at the corner of its taps, not at their middle.
+        shift = len(size.taps) // 2 * (stride + 1)
+        ring = (np.rint(size.ring * np.sin(angles)) * stride + np.rint(size.ring * np.cos(angles))).astype(
+            np.int64
+        )
+        tiles = math.ceil(canvas.height / kernels.points.ROWS)
+        kernels.points.contrast(tiles, smooth, canvas.pixels(), ring, shift, least, score)
+    found: list[tuple[np.ndarray, ...]] = []
+    neighbours = np.add.outer([-stride, 0, stride], [-1, 0, 1]).ravel()
+    for score in scores:
+        at = np.flatnonzero(score > 0)
+        at = at[score[at] >= scores[:, at[:, None] + neighbours].max((0, 2), initial=0)]
+        rows, columns = (index - canvas.margin for index in np.divmod(at, stride))
+        inside = (rows < canvas.height) & (columns < canvas.width)
+        found.append((rows[inside], columns[inside]))
+    return found
+
+
+def restore_points(noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+    """Add the lost light of the spots in ``(channels, rows, columns)`` planes to their estimate, in place."""
+    height, width = noisy.shape[1:]
+    changes = []
+    for size, (rows, columns) in zip(_SIZES, _find(noisy[:_MOST_PLANES]), strict=True):
+        if len(rows):
+            down, across = np.indices((2 * size.radius + 1,) * 2).reshape(2, -1) - size.radius
+            y, x = rows[:, None] + down, columns[:, None] + across
+            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+            at = np.s_[:, y.clip(0, height - 1), x.clip(0, width - 1)]
+            lost = _lost_light(windows := noisy[at], (windows - estimate[at]) * inside, size)
+            changes.append((y[inside], x[inside], lost[:, inside]))
+    for y, x, lost in changes:
+        for plane, values in zip(estimate, lost, strict=True):
+            np.add.at(plane, (y, x), values)
+    return estimate
+
+
+def keeping_points(planner: Planner) -> Planner:
+    """The same method, followed by `restore_points`."""
+
+    def plan(scene: Scene) -> Plan:
+        inner = planner(scene)
+        if scene.coarse:
+            return inner
+        radius = max(size.radius for size in _SIZES)
+        halo = max(inner.halo + 2 * radius, _REACH + radius)
+        return Plan(lambda planes: restore_points(planes, inner.apply(planes)), halo, inner.alignment)
+
+    return plan

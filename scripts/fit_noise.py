@@ -1,0 +1,99 @@
+"""Fit the noise estimator's table on generated pictures: ``python -m scripts.fit_noise FOLDER``.
+
+FOLDER holds clean colour photographs; the table was fitted on Kodak24. Each value is moved in turn while that
+raises the mean score, and the table is rewritten. A sweep takes about ten minutes on two cores.
+"""
+
+import argparse
+import collections
+import multiprocessing
+import re
+from pathlib import Path
+
+import numpy as np
+
+import fastdenoise as fd
+from fastdenoise.noise.estimation import fitted
+
+from .noise_cases import Case, cases
+
+_CLEAN_ENOUGH = 39.0  # dB from the input: clean photographs have a little noise of their own
+_HARM = 3.0  # a result that is worse than its input counts this many times more
+_LEAST_GAIN = 0.003  # dB; a smaller one may be chance
+_STEP = 1.3
+_USED_AFTER_ESTIMATING = ("margin_power", "white_share", "colour_margin")
+
+_cases: list[Case] = []
+_scores: dict[tuple[object, ...], float] = {}
+
+
+def _score(case: Case, model: fd.NoiseModel) -> float:
+    """The gain in dB; for a clean picture, 0 unless it changed much."""
+    result = fd.denoise(case.image, noise=model, dtype="f4", threads=1)
+    after, before = (
+        10 * np.log10(np.mean((image - case.truth.astype(float)) ** 2) + 1e-6)
+        for image in (result, case.image)
+    )
+    gain = min(20 * np.log10(255) - after - _CLEAN_ENOUGH, 0) if case.kind == "clean" else before - after
+    return float(gain + _HARM * min(gain, 0))
+
+
+def _score_share(task: tuple[dict[str, float], int, int]) -> list[float]:
+    """Every ``count``-th case, under a table. A model that a change leaves alone is not run again."""
+    table, first, count = task
+    fitted.FITTED.update(table)
+    scores = []
+    for number in range(first, len(_cases), count):
+        model = fd.estimate_noise(_cases[number].image)
+        key = (number, hash(model), *(table[name] for name in _USED_AFTER_ESTIMATING if model.margins))
+        if key not in _scores:
+            _scores[key] = _score(_cases[number], model)
+        scores.append(_scores[key])
+    return scores
+
+
+def fit(all_cases: list[Case], sweeps: int) -> dict[str, float]:
+    _cases[:] = all_cases
+    count = multiprocessing.cpu_count()
+    # A pool of one for each share of the cases, so that each process keeps its own scores.
+    pools = [multiprocessing.get_context("fork").Pool(1) for _ in range(count)]
+
+    def scores(table: dict[str, float]) -> np.ndarray:
+        result = np.empty(len(_cases))
+        jobs = [pool.apply_async(_score_share, [(table, first, count)]) for first, pool in enumerate(pools)]
+        for first, job in enumerate(jobs):
+            result[first::count] = job.get()
+        return result
+
+    best = scores(table := dict(fitted.FITTED))
+    for name in [*table] * sweeps:
+        for step in (_STEP, 1 / _STEP):
+            start = table[name]
+            while (
+                tried := scores(trial := table | {name: float(f"{table[name] * step:.2g}")})
+            ).mean() > best.mean() + _LEAST_GAIN:
+                table, best = trial, tried
+            if table[name] != start:
+                break
+        print(f"{name} = {table[name]}: {best.mean():.3f} dB", flush=True)
+    by_kind = collections.defaultdict(list)
+    for case, score in zip(_cases, best, strict=True):
+        by_kind[case.kind].append(score)
+    for kind, values in by_kind.items():
+        print(f"{kind:20} mean {np.mean(values):6.2f}, least {min(values):6.2f}")
+    return table
+
+
+def write(table: dict[str, float]) -> None:
+    path = Path(fitted.__file__)
+    path.write_text(
+        re.sub(r'"(\w+)": [\d.]+', lambda found: f'"{found[1]}": {table[found[1]]}', path.read_text())
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sweeps", type=int, default=1)
+    arguments = parser.parse_args()
+    write(fit([*cases(arguments.folder)], arguments.sweeps))

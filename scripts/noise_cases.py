@@ -1,0 +1,109 @@
+"""Generated pictures with a known truth, on which `fit_noise.py` fits the noise estimator."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import skimage.data
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from tests import scenes
+from tests.camera import Camera, log_speckle, magnitude
+
+_SIDE = 320
+_SAMPLES = (
+    "grass",
+    "gravel",
+    "brick",
+    "coffee",
+    "chelsea",
+    "immunohistochemistry",
+    "text",
+    "page",
+    "coins",
+    "camera",
+)
+
+
+class Case(NamedTuple):
+    kind: str
+    image: np.ndarray
+    truth: np.ndarray
+
+
+def _grey(photo: np.ndarray) -> np.ndarray:
+    return np.array(Image.fromarray(photo).convert("L"))
+
+
+def _cameras(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
+    for kind in ("camera", "phone", "recompressed"):
+        scene = scenes.enlarged(photo, np.exp(rng.uniform(0, 2)), _SIDE).astype(float)
+        if kind == "phone":  # developed from raw data, with no noise reduction or compression
+            camera = Camera(
+                np.exp(rng.uniform(2.7, 6)), 0.8, rng.uniform(0, 0.4), 0, None, 0, rng.uniform(0.2, 0.7)
+            )
+        else:
+            photons, blur, sharpening, reduction = rng.uniform((5.3, 1, 0, 0.2), (7.6, 2.5, 0.6, 0.9))
+            camera = Camera(np.exp(photons), 0.8, blur, sharpening, int(rng.integers(92, 99)), reduction)
+        truth, picture = camera.pair(scene, int(rng.integers(1 << 30)), shots=24)
+        if kind == "recompressed":
+            picture = scenes.as_jpeg(picture[3:, 5:], int(rng.integers(65, 90)))
+            truth = truth[3:, 5:]
+        yield Case(kind, picture, truth)
+
+
+def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
+    soft = _grey(scenes.enlarged(photo, np.exp(rng.uniform(0, 2)), _SIDE)).astype(float)
+    truth, scan = log_speckle(gaussian_filter(soft, 1), rng, int(rng.integers(1, 4)), rng.uniform(0.2, 0.6))
+    yield Case("log speckle", scan, truth)
+    for scene in (soft, _grey(photo[:_SIDE, :_SIDE]).astype(float)):
+        blurred = gaussian_filter(rng.normal(size=soft.shape), rng.uniform(0.45, 1.5))
+        yield Case("blurred", scene + blurred / blurred.std() * rng.uniform(6, 25), scene)
+    sharp = _grey(photo[-_SIDE:, -_SIDE:]).astype(float)
+    distances = np.hypot(*(np.indices(sharp.shape) - rng.uniform(0, _SIDE, (2, 1, 1)))) / rng.uniform(40, 150)
+    sigmas = rng.uniform(4, 12) * (1 + rng.uniform(1, 3) * np.exp(-(distances**2) / 2))
+    yield Case("uneven", sharp + sigmas * rng.normal(size=sharp.shape), sharp)
+    gain = 255 / np.exp(rng.uniform(1.5, 6))
+    yield Case("photons", gain * (rng.poisson(soft / gain) + rng.normal(0, 0.5, soft.shape)), soft)
+
+
+def _photographs(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
+    photo = photo[:_SIDE, :_SIDE]
+    yield Case("clean", photo, photo)
+    yield Case("clean", _grey(photo[-160:, -160:]), _grey(photo[-160:, -160:]))
+    yield Case("clean, compressed", scenes.as_jpeg(photo, int(rng.integers(65, 95))), photo)
+    for kind, clean in (("mild", photo), ("mild, grey", _grey(photo))):
+        yield Case(kind, clean + rng.normal(0, rng.uniform(1.5, 6), clean.shape), clean)
+
+
+def _look_alikes(rng: np.random.Generator) -> Iterator[Case]:
+    for _ in range(8):
+        stars = scenes.star_field(rng, 256, rng.uniform(0.01, 0.15), rng.uniform(0.5, 1.8))
+        yield Case("stars", stars + rng.normal(0, 3, stars.shape), stars)
+        paper = 20 + scenes.page(rng, 256, int(rng.integers(9, 24))) * rng.uniform(0.8, 0.95)
+        yield Case(
+            "print", (paper + rng.normal(0, rng.uniform(2, 8), paper.shape)).clip(0, 255).round(), paper
+        )
+        leaves = scenes.dead_leaves(rng, 256, rng.choice([1, 3]), rng.uniform(0.7, 3), rng.uniform(0.3, 0.9))
+        yield Case("texture", (leaves + rng.normal(0, rng.uniform(0.5, 4), leaves.shape)).round(), leaves)
+        head = (
+            4
+            * scenes.dead_leaves(rng, 256, 1, rng.uniform(1, 3))
+            * (np.hypot(*np.indices((256, 256)) - 128) < 90)
+        )
+        sigma = rng.uniform(5, 25)
+        yield Case("anatomy", magnitude(head, sigma, rng, rng.uniform(0, 0.5)), np.hypot(head, 1.25 * sigma))
+
+
+def cases(folder: Path, seed: int = 0) -> Iterator[Case]:
+    """From a folder of clean colour photographs of 320 pixels or more, and from scikit-image's samples."""
+    rng = np.random.default_rng(seed)
+    for path in sorted(folder.iterdir()):
+        photo = np.array(Image.open(path).convert("RGB"))
+        for generator in (_cameras, _instruments, _photographs):
+            yield from generator(photo, rng)
+    for name in _SAMPLES:
+        yield from _photographs(getattr(skimage.data, name)(), rng)
+    yield from _look_alikes(rng)
