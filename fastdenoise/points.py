@@ -23,7 +23,8 @@ _FALSE_ALARMS = (
 )
 _MOST_PLANES = 4
 _RING_POINTS = 12
-_PLANE_TERMS = 3
+_PLANE_TERMS, _ROUND_TERMS = 3, 2
+_CLEAR_SHIFT = 3.0  # in sigmas; a smaller one is not worth its noise
 _FIT_ERRORS, _MISFIT = 2.5, 0.02  # what a fit may leave: so many standard errors, and this share of the spot
 _SPIKE = 0.15
 _FAINT = 12.0  # of a spot's energy in one plane; noise alone gives 4
@@ -66,12 +67,12 @@ def _lost_light(noisy: np.ndarray, removed: np.ndarray, size: _Size) -> np.ndarr
     left = noisy - matmul(fitted.reshape(-1, len(with_plane)), with_plane).reshape(noisy.shape)
     energy, samples = (fitted[..., _PLANE_TERMS:] ** 2).sum(2), len(noisy) * (pixels - len(with_plane))
     squares = (left**2).sum(0)
-    round_ = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
+    plain = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
     # One pixel that stands out of the fit is a hot pixel, or the long tail of real noise.
     spread = squares.max(1) < _SPIKE * energy.sum(0)
     # Fitting a plane that does not show the spot would only put its noise back.
-    shares = (1 - _FAINT / np.maximum(energy, _FAINT)) > 0
-    amounts = matmul(removed.reshape(-1, pixels), spots.T) * (shares * round_ * spread).reshape(-1, 1)
+    amounts = matmul(removed.reshape(-1, pixels), spots.T) * ((energy > _FAINT) & plain & spread).reshape(-1, 1)
+    amounts[:, _ROUND_TERMS:] *= abs(amounts[:, _ROUND_TERMS:]) > _CLEAR_SHIFT
     return matmul(amounts, spots).reshape(noisy.shape)
 
 

@@ -1,7 +1,7 @@
 """Fit the noise estimator's table on generated pictures: ``python -m scripts.fit_noise FOLDER``.
 
 FOLDER holds clean colour photographs; the table was fitted on Kodak24. Each value is moved in turn while that
-raises the mean score, and the table is rewritten. A sweep takes about ten minutes on two cores.
+raises the mean score, and the table is rewritten. Each value takes about a minute on two cores.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from fastdenoise.noise.estimation import fitted
 
 from .noise_cases import Case, cases
 
-_CLEAN_ENOUGH = 39.0  # dB from the input: clean photographs have a little noise of their own
+_CLEAN_ENOUGH = 37.0  # dB from the truth: clean photographs have a little noise of their own
 _HARM = 3.0  # a result that is worse than its input counts this many times more
 _LEAST_GAIN = 0.003  # dB; a smaller one may be chance
 _STEP = 1.3
@@ -30,11 +30,10 @@ _scores: dict[tuple[object, ...], float] = {}
 def _score(case: Case, model: fd.NoiseModel) -> float:
     """The gain in dB; for a clean picture, 0 unless it changed much."""
     result = fd.denoise(case.image, noise=model, dtype="f4", threads=1)
-    after, before = (
-        10 * np.log10(np.mean((image - case.truth.astype(float)) ** 2) + 1e-6)
-        for image in (result, case.image)
-    )
-    gain = min(20 * np.log10(255) - after - _CLEAN_ENOUGH, 0) if case.kind == "clean" else before - after
+    after, before = (min(fd.psnr(case.truth, image, data_range=255), 100) for image in (result, case.image))
+    gain = after - before
+    if case.kind.startswith("clean") and gain < 0:
+        gain = min(after - min(before, _CLEAN_ENOUGH), 0)
     return float(gain + _HARM * min(gain, 0))
 
 
@@ -52,7 +51,7 @@ def _score_share(task: tuple[dict[str, float], int, int]) -> list[float]:
     return scores
 
 
-def fit(all_cases: list[Case], sweeps: int) -> dict[str, float]:
+def fit(all_cases: list[Case], names: list[str]) -> dict[str, float]:
     _cases[:] = all_cases
     count = multiprocessing.cpu_count()
     # A pool of one for each share of the cases, so that each process keeps its own scores.
@@ -66,7 +65,7 @@ def fit(all_cases: list[Case], sweeps: int) -> dict[str, float]:
         return result
 
     best = scores(table := dict(fitted.FITTED))
-    for name in [*table] * sweeps:
+    for name in names:
         for step in (_STEP, 1 / _STEP):
             start = table[name]
             while (
@@ -94,6 +93,8 @@ def write(table: dict[str, float]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sweeps", type=int, default=1)
+    parser.add_argument(
+        "--names", nargs="+", choices=fitted.FITTED, default=[*fitted.FITTED], help="default: all"
+    )
     arguments = parser.parse_args()
-    write(fit([*cases(arguments.folder)], arguments.sweeps))
+    write(fit([*cases(arguments.folder)], arguments.names))

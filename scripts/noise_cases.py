@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import skimage.data
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import convolve1d, gaussian_filter
 
 from tests import scenes
 from tests.camera import Camera, log_speckle, magnitude
@@ -67,6 +67,11 @@ def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
     yield Case("uneven", sharp + sigmas * rng.normal(size=sharp.shape), sharp)
     gain = 255 / np.exp(rng.uniform(1.5, 6))
     yield Case("photons", gain * (rng.poisson(soft / gain) + rng.normal(0, 0.5, soft.shape)), soft)
+    # A photomultiplier's pulses vary in height, and spill into the next pixel of the line.
+    dim = 255 * (soft / 255) ** 3
+    gain = rng.uniform(2, 12)
+    pulses = convolve1d(rng.gamma(rng.poisson(dim / gain) + 1e-9, gain), [0, 0.92, 0.08])
+    yield Case("pulses", (5 + pulses + rng.normal(0, 1, soft.shape)).round(), 5 + convolve1d(dim, [0, 0.92, 0.08]))
 
 
 def _photographs(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
@@ -106,4 +111,9 @@ def cases(folder: Path, seed: int = 0) -> Iterator[Case]:
             yield from generator(photo, rng)
     for name in _SAMPLES:
         yield from _photographs(getattr(skimage.data, name)(), rng)
+    for name in _SAMPLES[:2]:  # even textures, such as fur and cloth
+        for contrast in (0.15, 0.4):
+            texture = rng.uniform(60, 190, 3) + contrast * (getattr(skimage.data, name)()[..., None] - 120.0)
+            texture[: len(texture) // 2 - 20] = rng.uniform(30, 220, 3)
+            yield from _cameras(texture.clip(0, 255).astype(np.uint8), rng)
     yield from _look_alikes(rng)

@@ -16,11 +16,12 @@ INTRODUCTION = """# API
 `fd.denoise`, the methods and the boosters all take the parameters listed under `fd.denoise`, and keep these promises.
 
 - The result has the input's shape, type and units. The input is never changed. `sigma=0` returns a copy.
-- Scale and offset do not matter: `f(a * y + b, a * sigma)` is `a * f(y, sigma) + b`, up to rounding.
+- Scale and offset do not matter: `f(a * y + b, a * sigma)` is `a * f(y, sigma) + b`, up to rounding. Speckle and
+  Rician noise have a true zero, so under them only scale does not.
 - A last axis of 1 to 4 is channels, and other leading axes are a stack. `channel_axis` overrides that.
 - NaN, infinite and masked pixels come back as they were, and do not spread. So do constant fills of 8x8 or more,
-  channels without noise, and pixels over a thousand sigmas outside the image's range.
-- Identical channels are one grey image.
+  channels without noise such as alpha, and pixels over a thousand sigmas outside the image's range.
+- Identical channels are one grey image. Unrelated channels are denoised apart, and a Bayer mosaic by its colour planes.
 - Results are bit-identical for any `threads`, and from run to run once the kernels are cached.
 - Calls are safe from threads and forked children.
 - Bad arguments raise `ValueError` or `TypeError`, and name the argument.
@@ -48,7 +49,7 @@ def page():
     others = sorted(set(fd.__all__) - {"METHODS", "BOOSTERS", "sparse", "denoise", *fd.METHODS, *fd.BOOSTERS})
     models = [
         (f"NoiseModel.{name}", getattr(fd.NoiseModel, name))
-        for name in ("white", "poisson_gaussian", "correlated")
+        for name in ("white", "poisson_gaussian", "speckle", "rician", "correlated")
     ]
     sections = {
         "The first call": [entry("denoise", fd.denoise)],

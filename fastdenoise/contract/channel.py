@@ -131,7 +131,7 @@ def dithered(plane: np.ndarray, faint_below: float) -> np.ndarray:
     """A plane whose faint parts keep their local mean when they are rounded."""
     faint, (y, x) = plane < faint_below, np.ogrid[: len(plane), : plane.shape[1]]
     # The phase differs between frames, so that no pattern builds up in a stack.
-    phase = plane.sum(dtype=float, where=faint & np.isfinite(plane)) % 1
+    phase = plane.sum(dtype=float, where=faint & np.isfinite(plane)) * _PLASTIC % 1
     pattern = ((phase + y / _PLASTIC) % 1).astype(np.float32) + (x / _PLASTIC**2 % 1).astype(np.float32)
     pattern -= np.floor(pattern) + np.float32(0.5)
     return plane + pattern * np.float32(0.998) * faint  # under half a step, so whole numbers stay

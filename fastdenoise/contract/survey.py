@@ -72,7 +72,7 @@ def _assumed_spectra(noise: NoiseModel, mixes: np.ndarray) -> tuple[np.ndarray |
         return None, False
     powers = spectra.mean((1, 2))
     photograph = len(mixes) == _COLOURS and bool(powers.max() > _SHARED_NOISE * powers.min())
-    margins = np.einsum("pc,ac->pa", mixes, noise.axes) ** 2 @ noise.margins
+    margins = noise.shares(mixes) @ noise.margins
     spectra = np.array([assumed_variances(s, m) for s, m in zip(spectra, margins, strict=True)])
     if photograph:  # colour planes have little detail, so assuming too much costs far less than blotches
         spectra[1:] *= FITTED["colour_margin"]
@@ -86,9 +86,10 @@ def choose_encoding(
     y, x = sample_points(sample, _POINTS)
     values = _pixels(sample, y, x)
     sigma = np.broadcast_to(noise.sigma, len(values)) * (strength > 0)
-    if (
-        len(sigma) > 1 and not noise.estimated and not noise.mosaic
-    ):  # an estimate has judged each channel already
+    judged = noise.mosaic or (
+        noise.estimated and len(noise.sigma) == len(sigma)
+    )  # channel by channel, already
+    if len(sigma) > 1 and not judged:
         sigma = np.where(_noiseless(sample, y, x, _expected_sigma(noise, values)), 0.0, sigma)
     originals = [
         first if math.isclose(sigma[first], sigma[index]) else index for index, first in enumerate(originals)

@@ -182,8 +182,13 @@ class NoiseModel:
         """The spectra of unit-norm ``(planes, channels)`` mixes of the channels, or None for white noise."""
         if not self.spectra:
             return None
-        shares = np.einsum("pc,ac->pa", mixes, self.axes) ** 2 if self.axes else np.ones((len(mixes), 1))
-        return np.einsum("pa,ayx->pyx", shares, self.spectra)
+        return np.einsum("pa,ayx->pyx", self.shares(mixes), self.spectra)
+
+    def shares(self, mixes: np.ndarray) -> np.ndarray:
+        """``(planes, spectra)``: how much of each mix's noise has each of the model's spectra."""
+        return (
+            np.einsum("pc,ac->pa", mixes, self.axes) ** 2 if len(self.axes) > 1 else np.ones((len(mixes), 1))
+        )
 
     def __str__(self) -> str:
         parts = [

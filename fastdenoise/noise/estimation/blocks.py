@@ -118,9 +118,13 @@ class Cut(NamedTuple):
         # Floats, as narrow types sort slowly.
         pixels = self.pixels[channel].reshape(-1, side**2).astype(np.result_type(self.pixels, np.float32))
         usable = np.ones(len(pixels), bool)
-        if self.gaps is not None:
-            usable = _fill_gaps(pixels, self.gaps[channel].reshape(pixels.shape), side)
-        return _analyse(pixels, usable, side, self.independence)
+        if self.gaps is None:
+            return _analyse(pixels, usable, side, self.independence)
+        usable = _fill_gaps(pixels, gaps := self.gaps[channel].reshape(pixels.shape), side)
+        blocks = _analyse(pixels, usable, side, self.independence)
+        # Filled pixels have no noise, so the rest must stand for them.
+        present = (1 - gaps.mean(1, keepdims=True, dtype=np.float32)).clip(1 - _MOST_MISSING)
+        return blocks._replace(coefficients=blocks.coefficients / np.sqrt(present))
 
 
 def _fill_gaps(pixels: np.ndarray, gaps: np.ndarray, side: int) -> np.ndarray:

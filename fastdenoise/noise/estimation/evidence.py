@@ -8,8 +8,9 @@ from .fitted import FITTED
 
 _SMALL_SHARE = 0.003  # of the variance; a smaller one excuses no more
 _USUAL_PATCHINESS = (0.08, 0.3)  # of noise, and of noise after JPEG
+_PASSING = (0.6, 1.1)
 _CHANCE_SKEW = 0.05
-_FEW_BLOCKS = 15  # no evidence from so few is enough
+_CHANCE_UNEVENNESS = 1.5  # over the root of the number of blocks
 _LEAST_MARGIN, _MARGINS = 0.25, np.geomspace(1, 4, 9)
 _THRESHOLD = 2.7  # in sigmas: about where a method stops removing a coefficient
 _MARGIN_BLOCKS = 600
@@ -24,20 +25,25 @@ class Evidence(NamedTuple):
     white_floor: float  # from 0 to 1: how clearly there is white noise beneath the grain
     shared: bool  # whether channels have it in common
     quantisation: float  # the step of JPEG compression in the image's units, or 0
+    sigma: float  # of the grain, in those units
     blocks: float  # how many separate ones all this was measured on
+
+    @property
+    def hidden(self) -> float:
+        """From 0 to 1: how far JPEG hides the grain. One that is stronger than its steps passes through."""
+        return float(np.interp(self.sigma / self.quantisation, _PASSING, (1, 0))) if self.quantisation else 0.0
 
     @property
     def doubt(self) -> float:
         """At 1, the grain is left to the scene. A mistake costs more where it is more of the picture."""
         allowed = FITTED["most_unevenness"] * max(self.share, _SMALL_SHARE) ** -FITTED["share_power"]
+        allowed *= FITTED["unevenness_if_compressed"] ** self.hidden
         return (
-            self.unevenness / (allowed * (FITTED["unevenness_if_compressed"] if self.quantisation else 1))
-            + FITTED["doubt_per_patchiness"]
-            * max(self.patchiness - _USUAL_PATCHINESS[bool(self.quantisation)], 0)
+            (self.unevenness + _CHANCE_UNEVENNESS / self.blocks**0.5) / allowed
+            + FITTED["doubt_per_patchiness"] * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
             # Grain that is skewed like the peaks above it is likely to be fainter peaks.
             + FITTED["doubt_among_peaks"] * max(self.skew - _CHANCE_SKEW, 0) * self.peaky
             + FITTED["doubt_from_white_floor"] * self.white_floor
-            + _FEW_BLOCKS / self.blocks
         )
 
     @property
@@ -51,13 +57,11 @@ class Evidence(NamedTuple):
         picture and erases a detailed one, so the margin stops where much more than the noise would be removed.
         Under doubt it shrinks, and may end below 1.
         """
-        compressed = self.quantisation > 0
         wanted = 1 + FITTED["margin_per_skew"] * float(np.clip(abs(self.skew) - _CHANCE_SKEW, 0, 1))
-        wanted += FITTED["margin_per_unevenness"] * min(self.unevenness, 1) * (self.shared or compressed)
-        wanted += FITTED["margin_if_shared"] * self.shared + FITTED["margin_if_compressed"] * compressed
-        allowed = (
-            FITTED["most_removed_if_compressed" if compressed else "most_removed"] * variances[1:].mean()
-        )
+        wanted += FITTED["margin_per_unevenness"] * min(self.unevenness, 1) * max(self.shared, self.hidden)
+        wanted += FITTED["margin_if_shared"] * self.shared + FITTED["margin_if_compressed"] * self.hidden
+        multiple = np.interp(self.hidden, (0, 1), (FITTED["most_removed"], FITTED["most_removed_if_compressed"]))
+        allowed = multiple * variances[1:].mean()
         power, removed = coefficients[:: len(coefficients) // _MARGIN_BLOCKS + 1, 1:] ** 2, []
         for margin in _MARGINS:
             limits = (_THRESHOLD**2 * assumed_variances(variances, margin)[1:]).astype(np.float32)

@@ -54,7 +54,7 @@ def processed(found: Processed, least: ChannelNoise) -> str:
     compressed = f" JPEG compression with steps of {evidence.quantisation:.3g} hides part of it."
     return (
         f"The flat blocks hold even grain that is not white, as noise does after processing: {facts}."
-        f"{_variation(found.channels[0])}{compressed if evidence.quantisation else ''} "
+        f"{_variation(found.channels[0])}{compressed if evidence.hidden else ''} "
         f"Methods are told {found.margin:.1f} times the sigma of those blocks."
     )
 

@@ -5,33 +5,38 @@ FITTED = {
     "texture_leak": 0.1,  # the share of that excess which is taken to reach the finest frequencies too
     "texture_distrust": 0.7,  # how fast that excess makes a measurement a mere upper limit
     "unevenness_distrust": 0.7,  # likewise for blocks that differ in strength
+    "white_texture": 0.08,  # the share of any level that may be texture which looks quite white
+    "long_tail": 0.1,  # the share of photons' variance that flat blocks miss, for each unit of skew
     "least_distrust": 0.2,  # as `texture_distrust`, in a cell of the map whose texture is all coarse
-    "faint_texture": 0.17,  # of the picture's contrast: up to here, a cell must be quite white to count
+    "faint_texture": 0.13,  # of the picture's contrast: up to here, a cell must be quite white to count
+    "peak_margin": 1.25,  # in variance, for the noisiest part of a map
+    "strong_noise": 0.275,  # of the picture's contrast: above it, more of the next value is allowed
+    "most_spread": 0.25,  # of the logarithm of the fine power, among blocks to which a map gives more noise
     # Measuring processed noise.
     "processed_distrust": 1.2,  # as `unevenness_distrust`
     "usual_range": 4.0,  # of its variance over brightness
     "slope_allowance": 1.3,  # how much steeper than at other brightnesses a spectrum may be
-    "even": 0.08,  # up to this unevenness, flat blocks hold nothing but noise
+    "even": 0.1,  # up to this unevenness, flat blocks hold nothing but noise
     "flattest": 0.12,  # the share of the blocks that give the spectrum
     "extrapolation": 1.0,  # how much of their growth to the next flattest is taken off
     "usual_steepness": 0.035,  # of a camera's spectrum: its logarithm falls by this per squared frequency
     # Believing in it. At a doubt of 1, it is taken for the scene's texture.
-    "most_unevenness": 0.22,  # alone a doubt of 1, if the noise would be all of the picture's variance
+    "most_unevenness": 0.28,  # alone a doubt of 1, if the noise would be all of the picture's variance
     "narrow_unevenness": 1.5,  # converts that growth to the same scale
     "share_power": 0.27,  # more is allowed for a smaller share, by this power of it
-    "unevenness_if_compressed": 2.0,  # and this many times more after JPEG
+    "unevenness_if_compressed": 2,  # and this many times more after JPEG
     "doubt_per_patchiness": 4.0,
     "doubt_among_peaks": 5.0,  # per skew, in a picture of stars
     "doubt_from_white_floor": 1.2,
     "sloped_floor": 1.9,  # middle over fine power at which a floor no longer looks white at all
     "corner_doubt": 3.0,  # per unevenness: how white a floor counts that is flat at the very finest frequencies only
-    "doubt_range": 0.45,  # from this far below 1, the noise is taken to be weaker and weaker
+    "doubt_range": 0.35,  # from this far below 1, the noise is taken to be weaker and weaker
     # The margin: how much stronger than measured it is taken to be.
     "margin_if_shared": 0.3,  # between channels, as after demosaicing
-    "margin_per_unevenness": 1.5,
+    "margin_per_unevenness": 1.3,
     "margin_per_skew": 1.2,
     "margin_if_compressed": 1.0,
-    "most_removed": 2.0,  # the margin stops where this multiple of the measured variance would be removed
+    "most_removed": 2,  # the margin stops where this multiple of the measured variance would be removed
     "most_removed_if_compressed": 2.4,
     "margin_power": 1.0,  # the measured spectrum is multiplied by this power of the margin
     "white_share": 1.0,  # and white noise is added: this share of the variance, times the margin squared less 1

@@ -53,9 +53,15 @@ def _from_differences(sample: Sample) -> NoiseModel:
 
 
 def _is_crowded(blocks: Blocks, noise: ChannelNoise) -> bool:
-    if noise.slope < _WHITE_SLOPE or noise.shared > _INDEPENDENT or isinstance(noise.trend.response, PoissonGaussian):
+    if (
+        noise.slope < _WHITE_SLOPE
+        or noise.shared > _INDEPENDENT
+        or isinstance(noise.trend.response, PoissonGaussian)
+    ):
         return False
-    return patchiness(blocks.coefficients, np.flatnonzero(blocks.usable)[noise.trend.levels.measured]) > _PATCHY
+    return (
+        patchiness(blocks.coefficients, np.flatnonzero(blocks.usable)[noise.trend.levels.measured]) > _PATCHY
+    )
 
 
 def _least_noise(
@@ -93,7 +99,7 @@ def _with_processed(
     for group in [(*whites,)] if shared else [(c,) for c in whites]:
         first = whites[group[0]]
         sloped = (shared or first.slope > _WHITE_SLOPE) and floor_slope > WHITE_FLOOR
-        if first.trend.counted or not (sloped or first.skew < LOG_SKEW):
+        if first.trend.counted or not (sloped or (kind is None and first.skew < LOG_SKEW)):
             continue
         source = Source(kind, step, picture.quantisation, first, floor_slope)
         if processed := fit_processed([channels[c] for c in group], picture.cells, source):
@@ -143,7 +149,7 @@ def _fit_channels(
         if values[c].sharp and not picture.quantisation and white.slope > _WHITE_SLOPE:
             found.reasons[c] = explain.DRAWN
             del whites[c]
-        elif kind is None and may_be_speckle(channels[c], white.trend):
+        elif kind is None and may_be_speckle(channels[c], white.first or white.trend):
             speckle = _as_speckle(picture, c)
             if speckle.processed or any(noise.slope < _WHITE_SLOPE for noise in speckle.noise.values()):
                 found.update(speckle)
@@ -152,8 +158,8 @@ def _fit_channels(
         found.update(Findings(whites, {c: explain.white(noise) for c, noise in whites.items()}))
     else:
         found.update(_with_processed(picture, channels, whites, kind))
-    for c, white in whites.items() if kind is None else ():
-        if raised := with_rayleigh_background(channels[c], found.noise[c], white.skew):
+    for c in whites if kind is None else ():
+        if raised := with_rayleigh_background(channels[c], found.noise[c]):
             found.noise[c], found.reasons[c] = raised, f"{found.reasons[c]} {explain.RAYLEIGH}"
     return found
 

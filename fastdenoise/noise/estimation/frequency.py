@@ -50,16 +50,21 @@ def _bell(level: float, steepness: float, ring: np.ndarray) -> np.ndarray:
     return level * np.exp(steepness * ((FREQUENCY[ring] ** 2).mean() - FREQUENCY**2))
 
 
+def _continued(power: np.ndarray) -> np.ndarray:
+    """The bell through the power on two rings of middle frequencies. The spectrum of filtered noise is like it."""
+    inner, outer = (power[ring].mean() + 1e-20 for ring in _RINGS)
+    span = (FREQUENCY[_RINGS[1]] ** 2).mean() - (FREQUENCY[_RINGS[0]] ** 2).mean()
+    return _bell(inner, np.log(max(inner / outer, 1)) / span, _RINGS[0])
+
+
 def without_scene(variances: np.ndarray, belief: float) -> np.ndarray:
     """Cap the lowest frequencies. A scene's power keeps rising towards zero, and that of noise levels off.
 
     In the first plane, which has the most texture, a ``belief`` of 0 allows only a camera's usual slope.
     """
-    capped, (inner, outer) = variances + 1e-20, _RINGS
-    span = (FREQUENCY[outer] ** 2).mean() - (FREQUENCY[inner] ** 2).mean()
+    capped, outer = variances + 1e-20, _RINGS[1]
     for row in capped:
-        steepness = np.log(max(row[inner].mean() / row[outer].mean(), 1)) / span
-        np.minimum(row, _bell(row[inner].mean(), steepness, inner), out=row, where=FREQUENCY < 2.5)
+        np.minimum(row, _continued(row), out=row, where=FREQUENCY < 2.5)
     first = capped[0]
     usual = np.minimum(first, _bell(first[outer].mean(), FITTED["usual_steepness"], outer))
     np.copyto(first, first**belief * usual ** (1 - belief), where=FREQUENCY[outer].min() > FREQUENCY)

@@ -13,6 +13,7 @@ from .fitted import FITTED
 _FLATTEST, _FLATTER = 0.2, 0.6  # shares of a group's blocks
 _USUAL_UNEVENNESS = 0.2
 _POOLED_TEXTURE, _POOLED_UNEVENNESS = 0.08, 0.7  # up to these, the flatter blocks are measured too
+_POOLED_SLOPE = 1.2  # a detector's own bandwidth may give noise this much more middle than fine power
 _FAR_TEXTURE = 0.1
 _STRIPE_DISTRUST, _FAINT_DISTRUST = 5.0, 2.0
 _GOLDEN = 0.618034
@@ -26,7 +27,8 @@ SPARSE = 0.65
 class Trust(NamedTuple):
     """How a kind of noise is told from texture."""
 
-    samples: float  # how many independent coefficients a block's fine power is worth
+    coefficients: float  # how many independent ones a block's fine power is worth
+    independence: float  # as in `Blocks`
     base_error: float  # by how much real noise departs from any simple model, in natural logarithms
     distrust: float  # how fast unevenness makes a measurement a mere upper limit
     usual_range: float = np.inf  # of the variance, where evenness is the only evidence of noise
@@ -99,14 +101,16 @@ class Levels(NamedTuple):
         flattest, flatter = (sums[:, tier] / np.maximum(counts[tier], 1) + 1e-12 for tier in (0, 1))
         unevenness = np.log(flatter[FINE] / flattest[FINE]).clip(0)
         # Where the flatter blocks are pure noise as well, they make the figure more exact.
-        pooled = (flatter[MIDDLE] < (1 + _POOLED_TEXTURE) * flatter[OWN]) & (unevenness < _POOLED_UNEVENNESS)
+        flattest_slope = (flattest[MIDDLE] / flattest[OWN].clip(1e-12)).clip(1, _POOLED_SLOPE)
+        pooled = flatter[MIDDLE] < (1 + _POOLED_TEXTURE) * flattest_slope * flatter[OWN]
+        pooled &= unevenness < _POOLED_UNEVENNESS
         pooled |= np.bincount(groups, powers.sparse, count) > sizes / 2
         used = counts[0] + pooled * counts[1]
         bands = (sums[:, 0] + pooled * sums[:, 1]) / np.maximum(used, 1) + 1e-12
 
         fine, trust = bands[FINE], powers.trust
         own = bands[OWN] = bands[OWN].clip(fine / 30, fine)
-        chance = np.sqrt(2 / (trust.samples * used + 1e-3))
+        chance = np.sqrt(2 / (trust.coefficients * trust.independence * used + 1e-3))
         excess = (bands[MIDDLE] / fine - 1).clip(0)
         stripes = (fine / bands[BROAD] - 1 - chance).clip(0)
         leak = FITTED["texture_leak"] * (excess - chance).clip(0, 3) + stripes
@@ -130,7 +134,9 @@ class Levels(NamedTuple):
             order = order[fine[order] > trust.usual_range * fine[order[count // 4]]]
             texture[order] = np.maximum.accumulate(texture[order]) + _FAR_TEXTURE
         above = np.hypot(chance * np.sqrt(fine / own), trust.base_error)
-        below = np.hypot(above, np.log((1 - texture).clip(np.exp(-NO_LIMIT))))
+        below = np.hypot(
+            np.hypot(above, FITTED["white_texture"]), np.log((1 - texture).clip(np.exp(-NO_LIMIT)))
+        )
         measured = np.flatnonzero(tiers <= pooled[groups])
         return cls(
             own / (1 + leak),

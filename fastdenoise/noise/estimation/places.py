@@ -9,7 +9,8 @@ import scipy
 from ..kinds import Curve
 from .blocks import Blocks, Cut
 from .brightness import Trend
-from .levels import FINE, MIDDLE, NO_LIMIT, Levels, Powers
+from .fitted import FITTED
+from .levels import FINE, MIDDLE, NO_LIMIT, RANKING, Levels, Powers
 
 _CELL, _MOST_CELLS = 32, 12  # pixels of the sample, and cells along one side
 _CLEAR_RATIO = 1.25  # in variance; a level that is nearer to the typical one costs too little to matter
@@ -22,6 +23,14 @@ _PREFERENCE = 0.93  # a factor on the deviance of the likelier explanation
 _CLIPPED = 0.1  # of a cell's pixels
 _NEIGHBOUR_ERROR = 0.2  # how much the logarithm of the variance usually differs from that of the cells around
 _EDGE_RATIO = 6.0  # in variance: a greater one between neighbours is an edge, such as that of a letterbox
+_RAISED, _QUIET_SHARE = 1.7, 0.15  # a cell is raised if it has this multiple of the variance of the quietest share
+_MOST_OF_IT = 0.6  # of the frame: beyond it, the quiet part is the exception
+_FEWEST_BLOCKS = 20
+_FIFTH_PERCENTILE = 1.645  # of a Gaussian, in sigmas
+_CHI_SQUARED_SPREAD = 2.8  # over its degrees of freedom: the squared spread that pure noise shows
+_LENIENCY = 1.5
+_FEWEST_STRONG = 2.5  # cells
+_MOST_SLOPE = 2.2  # middle over fine power
 _LEAST_LEVEL = 1e-3  # in variance
 
 
@@ -93,11 +102,42 @@ def _deviance(powers: Powers, variances: np.ndarray, grid: np.ndarray, cells: np
     return float(misfits.min(0).clip(max=2).sum())
 
 
+def _is_noise(raised: Powers, lenient: bool) -> bool:
+    """Whether some blocks hold the noise that a model gives them, which has been divided out.
+
+    Noise is in every block, so none is much quieter than the rest. Fine texture leaves some so.
+    """
+    if len(raised.sparse) < _FEWEST_BLOCKS or raised.sparse.any():
+        return True
+    quietest, median = np.log(np.quantile(raised.bands[FINE] + 1e-9, (0.05, 0.5)))
+    squared_spread = ((median - quietest) / _FIFTH_PERCENTILE) ** 2 - _CHI_SQUARED_SPREAD / raised.trust.coefficients
+    calm = raised.bands[:, raised.bands[RANKING] <= np.quantile(raised.bands[RANKING], 0.2)].mean(1)
+    allowed = FITTED["most_spread"] * (_LENIENCY if lenient else 1)
+    # A picture that was shrunk has texture that is white but for its very coarsest part.
+    coarse, _, fine = np.median(raised.bands[: FINE + 1], axis=1)
+    if not lenient and coarse > _SOME_WHITE * fine:
+        return False
+    return bool(squared_spread < allowed**2 and calm[MIDDLE] < _MOST_SLOPE * calm[FINE])
+
+
+def without_texture(trend: Trend, blocks: Blocks, chosen: np.ndarray, powers: Powers) -> Trend:
+    """A constant instead of a curve that rises only where the picture has fine texture."""
+    if not isinstance(trend.response, Curve):
+        return trend
+    variances = trend.variances(blocks, chosen)
+    quiet = float(np.quantile(variances, _QUIET_SHARE))
+    raised = np.flatnonzero(variances > _RAISED * quiet)
+    strong = np.median(variances[raised]) > FITTED["strong_noise"] ** 2 * blocks.means[chosen].var() if len(raised) else True
+    if _is_noise(powers.relative_to(variances).take(raised), strong):
+        return trend
+    return trend._replace(sigma=blocks.unit * quiet**0.5, response=None)
+
+
 def fit_with_places(
-    fit: Callable[[Powers], Trend], blocks: Blocks, chosen: np.ndarray, powers: Powers, cells: Cells
+    everywhere: Trend, fit: Callable[[Powers], Trend], blocks: Blocks, chosen: np.ndarray, powers: Powers, cells: Cells
 ) -> tuple[Trend, np.ndarray | None]:
-    """The trend, and a grid of variances relative to it; None if the level is the same everywhere."""
-    trend, numbers = fit(powers), cells.numbers[chosen]
+    """The trend, and a grid of variances relative to it; None if the trend holds ``everywhere``."""
+    trend, numbers = everywhere, cells.numbers[chosen]
     # Clipped noise is weaker than the rest, and single photons are too lumpy to compare over so small an area.
     extremes = np.bincount(numbers, (blocks.at_floor + blocks.at_top)[chosen], cells.size)
     sizes, contrast = np.bincount(numbers, None, cells.size), blocks.means[chosen].var() + 1e-12
@@ -125,8 +165,12 @@ def fit_with_places(
         level = trend._replace(response=None)
         alone = _smooth(by_place(level), cells.shape)
         with_trend = _deviance(powers, variances, np.ones(cells.shape) if grid is None else grid, numbers)
-        # A line is what photons do, and a curve is only a description.
-        allowance = 1 / _PREFERENCE if isinstance(trend.response, Curve) else _PREFERENCE
+        # No sensor's noise leaps from one brightness to the next. Any other trend is the likelier explanation.
+        leaps = (
+            isinstance(trend.response, Curve)
+            and (trend.levels.variances[1:] > _WIDE_RANGE * trend.levels.variances[:-1]).any()
+        )
+        allowance = 1 / _PREFERENCE if leaps else _PREFERENCE
         if _deviance(powers, level.variances(blocks, chosen), alone, numbers) < allowance * with_trend:
             trend, grid = level, alone
     if grid is None:
@@ -134,5 +178,15 @@ def fit_with_places(
     if trend.response is not None:
         trend = fit(powers.relative_to((grid / np.median(grid)).ravel()[numbers]))
         grid = _smooth(by_place(trend), cells.shape)
+    variances, rise = trend.variances(blocks, chosen) * grid.ravel()[numbers], grid / np.quantile(grid, _QUIET_SHARE)
+    raised = rise.ravel()[numbers] > _RAISED
+    # Fine texture is common at a low contrast and rare at a high one.
+    strong = raised & (variances > FITTED["strong_noise"] ** 2 * contrast)
+    most, some_strong = raised.mean() > _MOST_OF_IT, strong.sum() > _FEWEST_STRONG * sizes.mean()
+    judged = np.flatnonzero(strong if some_strong else raised)
+    if not _is_noise(powers.relative_to(variances).take(judged), lenient=bool(most or some_strong)):
+        return everywhere, None
+    if not most:  # a cell is measured on its flattest blocks, which lowers a peak
+        grid = grid * np.interp(rise, (1, 2 * _RAISED), (1, FITTED["peak_margin"]))
     typical = float(np.median(grid))
     return trend.times(typical), (_widen_edges(grid) / typical).clip(_LEAST_LEVEL)

@@ -57,6 +57,11 @@ class Processed(NamedTuple):
     evidence: Evidence
 
 
+def _plain_unevenness(levels: Levels) -> float:
+    """Where the picture is plainest. The very lowest figures would be low by chance."""
+    return float(np.quantile(levels.unevenness, (PLAINEST, 0.5)).mean())
+
+
 def _fit_channel(
     blocks: Blocks, chosen: np.ndarray, cells: Cells, kind: Kind | None, camera: bool
 ) -> ChannelNoise:
@@ -68,7 +73,7 @@ def _fit_channel(
         power, np.array([ranking / usual, middle / middle.sum(), _FINER / _FINER.sum()])
     )
     trust = Trust(
-        _INDEPENDENT_COEFFICIENTS * blocks.independence,
+        _INDEPENDENT_COEFFICIENTS, blocks.independence,
         _BASE_ERROR,
         FITTED["processed_distrust"],
         FITTED["usual_range"],
@@ -77,12 +82,15 @@ def _fit_channel(
     fit = functools.partial(fit_trend, blocks, chosen, step=0.0, kind=kind)
     # A map would follow texture too, unless the grain is quite even within each cell.
     if np.median(Levels.of(powers, cells.numbers[chosen], cells.size).unevenness) < _EVEN_CELLS:
-        return ChannelNoise(*fit_with_places(fit, blocks, chosen, powers, cells))
+        powers = powers._replace(trust=trust._replace(base_error=_BASE_ERROR / 2))
+        return ChannelNoise(*fit_with_places(fit(powers), fit, blocks, chosen, powers, cells))
     levels = Levels.of(powers, bins := brightness_bins(blocks.means[chosen]), bins.max() + 1)
+    # The more even the grain, the more exactly a simple model can describe it.
+    trust = trust._replace(base_error=float(np.clip(_plain_unevenness(levels), _BASE_ERROR / 3, _BASE_ERROR)))
     # Noise has one spectrum at every brightness, so a steeper one than at others is the scene's.
     slopes = levels.bands[FINE] / (levels.mean(finers) + 1e-12)
     slope = FITTED["slope_allowance"] * np.quantile(slopes, PLAINEST)
-    if camera and np.quantile(levels.unevenness, PLAINEST) > FITTED["even"]:
+    if camera and _plain_unevenness(levels) > FITTED["even"]:
         return ChannelNoise(fit(Powers.of(rough, middles / slope, finers, trust)), None)
     return ChannelNoise(fit(Powers.of(rough, middles * (slopes / slope)[bins], middles, trust)), None)
 
@@ -98,8 +106,13 @@ def _measure_spectra(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """``(planes, frequencies)``: the power of flat blocks and the noise's part of it; and their unevenness."""
     power = np.square(planes.take(plain, 1))
-    expected = np.minimum(power, 1e6, out=power).take(np.flatnonzero(np.isin(plain, levels.measured))[::2], 1).mean(1) + 1e-20
-    unevenness = float(np.quantile(levels.unevenness, PLAINEST))
+    expected = (
+        np.minimum(power, 1e6, out=power)
+        .take(np.flatnonzero(np.isin(plain, levels.measured))[::2], 1)
+        .mean(1)
+        + 1e-20
+    )
+    unevenness = _plain_unevenness(levels)
     if camera:
         # Noise reduction and compression leave some areas quieter than the rest, so each brightness has its say.
         measured = frequency.flattest_power(power, levels.groups[plain], expected)[0]
@@ -183,6 +196,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         white_floor,
         shared,
         source.quantisation,
+        sigma * float(factors.mean()) ** 0.5,
         separate,
     )
     # The channels' own variances move into sigma, which turns the axes a little.

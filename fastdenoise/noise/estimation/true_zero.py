@@ -3,14 +3,14 @@
 import numpy as np
 
 from ..kinds import Curve, Rician
-from .blocks import Blocks
+from .blocks import Blocks, pixel_skew
 from .brightness import Trend
 from .white import ChannelNoise
 
 _RANGE = 2.0  # of brightness, over which speckle must keep its contrast
 _TOLERANCE = 0.2  # in natural logarithms of the variance
 _RAYLEIGH_MEAN, _RAYLEIGH_SIGMA = np.sqrt(np.pi / 2), np.sqrt(2 - np.pi / 2)  # for a Rician sigma of 1
-_RAYLEIGH_SKEW = 0.35  # at least, as measured within blocks; the distribution's own is 0.63
+_RAYLEIGH_SKEW = 0.25  # at least, as measured within blocks; the distribution's own is 0.63
 _RAYLEIGH_RANGE = (0.65, 1.2)  # measured over expected sigma; filtered noise measures low at fine frequencies
 _MOST_GAIN = 1.5  # parallel imaging amplifies noise within the body, so the plainest tissue may set it this much higher
 _KNOTS = _RAYLEIGH_MEAN * np.array([1, 1.15, 1.4, 1.8, 2.5, 4])
@@ -32,17 +32,20 @@ def may_be_speckle(blocks: Blocks, trend: Trend) -> bool:
     return bool(wide and misfits[0].min() > -3 * _TOLERANCE and costs[0].sum() < costs[1:].sum(1).min())
 
 
-def with_rayleigh_background(blocks: Blocks, noise: ChannelNoise, skew: float) -> ChannelNoise | None:
+def with_rayleigh_background(blocks: Blocks, noise: ChannelNoise) -> ChannelNoise | None:
     """Raise the noise of bright areas, if the background is the magnitude of pure noise, as in MRI.
 
     That background has only 0.655 of the sigma that bright areas have, where anatomy may leave no flat block.
     The result is None for any other background.
     """
     trend, unit = noise.trend, blocks.unit
-    if not isinstance(trend.response, Curve | None) or blocks.floor < 0 or skew < _RAYLEIGH_SKEW:
+    if not isinstance(trend.response, Curve | None) or blocks.floor < 0:
         return None
     means = blocks.means[blocks.usable] * unit
-    background = float(np.median(means[means <= _KNOTS[2] / _KNOTS[0] * trend.brightness[0] * unit]))
+    dark = means <= _KNOTS[2] / _KNOTS[0] * trend.brightness[0] * unit
+    if pixel_skew(blocks.coefficients, np.flatnonzero(blocks.usable)[dark]) < _RAYLEIGH_SKEW:
+        return None
+    background = float(np.median(means[dark]))
 
     def sigmas(levels: np.ndarray) -> np.ndarray:
         return (

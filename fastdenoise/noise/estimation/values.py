@@ -52,7 +52,8 @@ class Values(NamedTuple):
     def drawn(self) -> bool:
         """Whether neighbours are equal far more often than any noise would leave them, as in text and labels."""
         tied = self.ties > min(_MOSTLY_TIES, max(_SOME_TIES, 2 * self.single_steps))
-        return tied and self.extrema < _RARE_EXTREMA
+        # Pulses from single photons leave more of the pixels around them equal than the strokes of letters do.
+        return (tied and self.extrema < _RARE_EXTREMA) or (self.sharp and self.ties < _MOSTLY_TIES)
 
     @property
     def sharp(self) -> bool:

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engines.algebra import matmul
+from ..kinds import PoissonGaussian
 from .blocks import Blocks, orders, pixel_skew
 from .brightness import Trend, fit_trend
 from .fitted import FITTED
 from .levels import FINE, OWN, SPARSE, Powers, Trust
-from .places import Cells, fit_with_places
+from .places import Cells, fit_with_places, without_texture
 
 _BASE_ERROR = 0.04
 _MOST_PREDICTORS = 6  # the nearest channels; in a spectrum those are the most alike
 _RIDGE = 0.02
 _GAUSSIAN_MAGNITUDE = np.sqrt(2 / np.pi)  # the mean absolute value at a sigma of 1
+_MOST_SKEW = 1.5
 _UNCLIPPED = 0.05  # of a block
 _ROUNDING = 0.6  # in steps: weaker white noise is the rounding of the pixels
 PLAINEST = 0.25
@@ -29,6 +31,7 @@ class ChannelNoise(NamedTuple):
     shared: float = 1.0  # likewise all fine power over the channel's own: 1 for independent noise
     floor_slope: float = 1.0  # that ratio at the one brightness where it is surely lowest, above rounding
     skew: float = 0.0  # of the pixels of the flat blocks
+    first: Trend | None = None  # the trend before place and texture were accounted for
 
     def variances(self, blocks: Blocks, chosen: np.ndarray, cells: Cells) -> np.ndarray:
         """At some blocks, in their units."""
@@ -87,7 +90,7 @@ def fit_white(
         ranking, middle, fine = band_means(blocks.coefficients**2, weights)
         (magnitude,) = band_means(abs(blocks.coefficients), weights[2:])
         broad = magnitude**2 / (_GAUSSIAN_MAGNITUDE**2 + (1 - _GAUSSIAN_MAGNITUDE**2) / count)
-        trust = Trust(count * blocks.independence, _BASE_ERROR, FITTED["unevenness_distrust"])
+        trust = Trust(count, blocks.independence, _BASE_ERROR, FITTED["unevenness_distrust"])
         powers = Powers(
             np.array([ranking, middle, fine, fine if own is None else own, broad]),
             blocks.at_floor > SPARSE,
@@ -96,12 +99,21 @@ def fit_white(
         chosen = np.flatnonzero(blocks.usable)
         fit = functools.partial(fit_trend, blocks, chosen, step=step, kind=kind)
         powers = powers.take(chosen)
-        trend, places = fit_with_places(fit, blocks, chosen, powers, cells) if cells else (fit(powers), None)
+        trend = first = fit(powers)
+        places = None
+        if cells:
+            trend, places = fit_with_places(first, fit, blocks, chosen, powers, cells)
+        if places is None:
+            trend = without_texture(trend, blocks, chosen, powers)
 
         levels, flat = trend.levels, chosen[trend.levels.measured]
         shared = levels.bands[FINE] / levels.bands[OWN]
         floor_slopes = levels.slopes * shared * np.exp(levels.above - _BASE_ERROR)
         above_rounding = levels.variances > (_ROUNDING * step / blocks.unit) ** 2
+        skew = pixel_skew(blocks.coefficients, flat[blocks.at_top[flat] < _UNCLIPPED])
+        if isinstance(trend.response, PoissonGaussian) and not trend.counted:
+            # Pulses of varying height give a long tail, which the flattest blocks lack.
+            trend = trend.times(1 + FITTED["long_tail"] * np.clip(skew, 0, _MOST_SKEW))
         found.append(
             ChannelNoise(
                 trend,
@@ -109,7 +121,8 @@ def fit_white(
                 float(np.quantile(levels.slopes, PLAINEST)),
                 float(np.quantile(shared, PLAINEST)),
                 float(floor_slopes.min(where=above_rounding, initial=np.inf)),
-                pixel_skew(blocks.coefficients, flat[blocks.at_top[flat] < _UNCLIPPED]),
+                skew,
+                first,
             )
         )
     return found

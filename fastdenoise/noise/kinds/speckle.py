@@ -11,7 +11,8 @@ from ...engines.convolution import local_mean
 from .response import LIGHT_RADIUS, Response
 
 _SKEWED_LOOKS = 12  # with more, the logarithm's noise is near enough to Gaussian
-_LARGEST_EXCESS = 8.0  # of a pixel over its estimate; more is an outlier, and would brighten its neighbours
+_SCALE_RADIUS = 6
+_LARGEST_EXCESS = 12.0  # of a pixel over its estimate; more is an outlier, and would brighten its neighbours
 
 
 @dataclass(frozen=True)
@@ -61,5 +62,7 @@ class Speckle(Response):
 
     def lost_light(self, removed: np.ndarray, estimate: np.ndarray) -> np.ndarray:
         """As a ratio, so that the noise of a bright area does not swamp a dark one beside it."""
-        excess = np.minimum(removed / np.maximum(estimate, self.floor), _LARGEST_EXCESS)
-        return estimate * local_mean(excess, LIGHT_RADIUS)
+        # The estimate follows the noise a little, and would bias the ratio if it were not smoothed.
+        scale = np.maximum(local_mean(estimate, _SCALE_RADIUS), self.floor)
+        excess = local_mean(np.minimum(removed / scale, _LARGEST_EXCESS), LIGHT_RADIUS - _SCALE_RADIUS)
+        return estimate * excess / np.maximum(local_mean(estimate / scale, LIGHT_RADIUS - _SCALE_RADIUS), 0.1)

@@ -1,0 +1,84 @@
+"""With no sigma given, what only looks like noise is left alone."""
+
+import numpy as np
+import pytest
+import skimage.data
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import fastdenoise as fd
+from tests import scenes
+from tests.camera import magnitude
+from tests.images import decibels_worse, noisy, rmse
+
+seeds = st.integers(0, 1000)
+
+
+@given(seeds, st.integers(8, 30), st.booleans())
+def test_print_is_unchanged(seed, size, inverted):
+    page = scenes.page(np.random.default_rng(seed), 128, size)
+    page = 255 - page if inverted else page
+    assert_array_equal(fd.denoise(page), page)
+
+
+@given(seeds, st.integers(4, 200), st.sampled_from([None, 2, 5]))
+def test_labels_are_unchanged(seed, area, classes):
+    labels = scenes.labels(np.random.default_rng(seed), 96, area, classes)
+    assert_array_equal(fd.denoise(labels), labels)
+
+
+def test_thin_lines_are_unchanged():
+    drawing = scenes.drawing(np.random.default_rng(0)) / 255
+    assert_array_equal(fd.denoise(drawing), drawing)
+
+
+@pytest.mark.parametrize("size", [9, 16])
+@pytest.mark.parametrize("paper", [220, 255])
+def test_a_scan_gets_the_noise_of_its_paper(size, paper):
+    clean = 20 + scenes.page(np.random.default_rng(0), 256, size) / 255 * (paper - 20)
+    scan = noisy(clean, 5).round().clip(0, 255)
+    assert fd.estimate_sigma(scan) == pytest.approx(5, rel=0.2)
+    assert decibels_worse(clean, fd.denoise(scan), fd.denoise(scan, 5)) < 0.7
+
+
+@pytest.mark.parametrize("width", [0.7, 1.0, 1.5])
+@pytest.mark.parametrize("density", [0.02, 0.12])
+def test_a_crowded_star_field_gains(width, density):
+    clean = scenes.star_field(np.random.default_rng(0), 256, density, width)
+    image = noisy(clean, 3)
+    assert decibels_worse(clean, fd.denoise(image), image) < 0
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_texture_with_no_flat_area_is_no_noise(channels):
+    clean = scenes.dead_leaves(np.random.default_rng(0), 192, channels)
+    image = noisy(clean, 3)
+    assert decibels_worse(clean, fd.denoise(image), fd.denoise(image, 3)) < 0.5
+
+
+@pytest.mark.parametrize("name", ["grass", "gravel", "coffee", "chelsea"])
+def test_clean_textures_hardly_change(name):
+    clean = getattr(skimage.data, name)()[:300, :300]
+    assert fd.psnr(clean, fd.denoise(clean)) > 35
+
+
+def test_mild_noise_on_a_photograph_is_not_overstated():
+    clean = skimage.data.coffee()[:300, 200:500]
+    assert fd.estimate_sigma(noisy(clean, 4)) == pytest.approx((4, 4, 4), rel=0.15)
+
+
+@pytest.mark.parametrize("width", [0, 0.5])
+def test_anatomy_is_no_noise_and_its_background_understates_it(width):
+    rng = np.random.default_rng(0)
+    inside = np.hypot(*np.indices((192, 192)) - 96) < 64
+    head = 6 * scenes.dead_leaves(rng, 192, smallest=1.5) * inside
+    model = fd.estimate_noise(magnitude(head, 12, rng, width))
+    assert 10 < model.responses[0].variance(np.array([700.0]))[0] ** 0.5 < 30
+    assert model.responses[0].variance(np.array([15.0]))[0] ** 0.5 == pytest.approx(0.655 * 12, rel=0.2)
+
+
+def test_a_clean_jpeg_is_not_made_worse():
+    clean = skimage.data.astronaut()[:256, :256]
+    compressed = scenes.as_jpeg(clean, 80)
+    assert rmse(fd.denoise(compressed, dtype=float), clean) < rmse(compressed, clean)

@@ -1,0 +1,66 @@
+"""Stars and puncta keep their light, and none is invented."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import distance_transform_edt
+
+import fastdenoise as fd
+import fastdenoise_kernels as kernels
+from fastdenoise.engines.canvas import Canvas
+from fastdenoise.presets import QUALITIES
+from tests import scenes
+from tests.images import decibels_worse, grey, noisy, rmse
+
+
+def field(width):
+    spots, centres = scenes.puncta(np.random.default_rng(0), 256, width)
+    away = np.ones(spots.shape, bool)
+    away[*centres.round().astype(int).T] = False
+    return spots, distance_transform_edt(away) <= 3 * width + 0.5
+
+
+@pytest.mark.parametrize("width", [0.8, 1.3, 2.2])
+@pytest.mark.parametrize("snr", [10, 30])
+def test_flux_is_kept(width, snr):
+    spots, apertures = field(width)
+    image = noisy(snr * spots, 1)
+    result, plain = fd.denoise(image), fd.bm3d(image)
+    assert result[apertures].sum() == pytest.approx(snr * spots[apertures].sum(), rel=0.06)
+    assert rmse(result, snr * spots) < rmse(plain, snr * spots)
+    assert snr > 10 or plain[apertures].sum() < 0.9 * snr * spots[apertures].sum()
+
+
+@pytest.mark.parametrize("quality", QUALITIES)
+def test_colour_is_kept_at_every_quality(quality):
+    spots, apertures = (array[:128, :128] for array in field(1.3))
+    colours = np.where((np.arange(128) < 52)[:, None, None], [12, 6, 2], [2, 6, 12])
+    clean = spots[..., None] * colours
+    result = fd.denoise(noisy(clean, 1), 1, quality=quality)
+    for half in (np.s_[:52], np.s_[52:]):
+        kept, true = (image[half][apertures[half]].sum(0) for image in (result, clean))
+        assert_allclose(kept, true, atol=0.1 * true.max())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_blank_sky_gets_no_star(seed):
+    sky = np.random.default_rng(seed).poisson(100, (512, 512))
+    assert_array_equal(fd.denoise(sky, dtype=float), fd.bm3d(sky, dtype=float))
+
+
+def test_a_photograph_loses_nothing():
+    clean = grey(256, 256)
+    assert decibels_worse(clean, fd.denoise(noisy(clean), 20), fd.bm3d(noisy(clean), 20)) < 0.01
+
+
+def test_the_contrast_kernel_matches_a_plain_version():
+    planes = 3 * np.random.default_rng(0).standard_normal((2, 20, 37), np.float32)
+    canvas, offsets = Canvas.around(planes, 3 + kernels.points.ROWS), [(0, 3), (3, 0), (0, -3), (-2, -2)]
+    ring, out = np.array([y * canvas.stride + x for y, x in offsets]), canvas.zeros(1)
+    kernels.points.contrast(2, padded := canvas.pad(planes), canvas.pixels(), ring, 0, 10.0, out[0])
+
+    steps = np.array([planes - canvas.crop(np.roll(padded, -offset, 1)) for offset in ring])
+    distance = (steps.mean(0) ** 2).sum(0)
+    isolated = (steps * steps.mean(0)).sum(1).min(0) > 0.6 * distance
+    assert (isolated & (distance > 10)).sum() > 50
+    assert_allclose(canvas.crop(out)[0], distance * isolated * (distance > 10), rtol=1e-4)
