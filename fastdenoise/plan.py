@@ -34,6 +34,8 @@ class Scene:
     """Whether this is a reduced copy, of which only the lowest frequencies are used."""
     smooth_colour: bool = False
     """Whether the planes after the first are told so much noise that little of their detail will stay."""
+    long_tails: bool = False
+    """Whether the noise is far from Gaussian, which leaves blotches whatever its spectrum."""
 
     @functools.cached_property
     def sample(self) -> np.ndarray:

@@ -71,7 +71,9 @@ def _lost_light(noisy: np.ndarray, removed: np.ndarray, size: _Size) -> np.ndarr
     # One pixel that stands out of the fit is a hot pixel, or the long tail of real noise.
     spread = squares.max(1) < _SPIKE * energy.sum(0)
     # Fitting a plane that does not show the spot would only put its noise back.
-    amounts = matmul(removed.reshape(-1, pixels), spots.T) * ((energy > _FAINT) & plain & spread).reshape(-1, 1)
+    amounts = matmul(removed.reshape(-1, pixels), spots.T) * ((energy > _FAINT) & plain & spread).reshape(
+        -1, 1
+    )
     amounts[:, _ROUND_TERMS:] *= abs(amounts[:, _ROUND_TERMS:]) > _CLEAR_SHIFT
     return matmul(amounts, spots).reshape(noisy.shape)
 

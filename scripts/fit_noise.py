@@ -18,7 +18,7 @@ from fastdenoise.noise.estimation import fitted
 from .noise_cases import Case, cases
 
 _CLEAN_ENOUGH = 37.0  # dB from the truth: clean photographs have a little noise of their own
-_HARM = 3.0  # a result that is worse than its input counts this many times more
+_HARM = 1.0  # a result that is worse than its input counts this many times more
 _LEAST_GAIN = 0.003  # dB; a smaller one may be chance
 _STEP = 1.3
 _USED_AFTER_ESTIMATING = ("margin_power", "white_share", "colour_margin")

@@ -39,7 +39,10 @@ def _grey(photo: np.ndarray) -> np.ndarray:
 
 def _cameras(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
     for kind in ("camera", "phone", "recompressed"):
-        scene = scenes.enlarged(photo, np.exp(rng.uniform(0, 2)), _SIDE).astype(float)
+        zoom = np.exp(rng.uniform(0, 2)) * (
+            3 if kind == "phone" else 1
+        )  # a phone has more pixels than detail
+        scene = scenes.enlarged(photo, zoom, _SIDE).astype(float)
         if kind == "phone":  # developed from raw data, with no noise reduction or compression
             camera = Camera(
                 np.exp(rng.uniform(2.7, 6)), 0.8, rng.uniform(0, 0.4), 0, None, 0, rng.uniform(0.2, 0.7)
@@ -71,7 +74,9 @@ def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
     dim = 255 * (soft / 255) ** 3
     gain = rng.uniform(2, 12)
     pulses = convolve1d(rng.gamma(rng.poisson(dim / gain) + 1e-9, gain), [0, 0.92, 0.08])
-    yield Case("pulses", (5 + pulses + rng.normal(0, 1, soft.shape)).round(), 5 + convolve1d(dim, [0, 0.92, 0.08]))
+    yield Case(
+        "pulses", (5 + pulses + rng.normal(0, 1, soft.shape)).round(), 5 + convolve1d(dim, [0, 0.92, 0.08])
+    )
 
 
 def _photographs(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:

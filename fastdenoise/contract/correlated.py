@@ -62,7 +62,7 @@ def plan_for(planner: Planner, scene: Scene, scales: int = 2) -> Plan:
     if scene.spectra is None:
         return planner(scene)
     fine = _whitened(planner, scene, scene.spectra)
-    if scales == 0 or scene.spectra[:, 0, 0].max() < _BLOTCHY:
+    if scales == 0 or (scene.spectra[:, 0, 0].max() < _BLOTCHY and not scene.long_tails):
         return fine
     halved = spectrum.halved(scene.spectra) * _COARSE_NOISE
     sigmas = np.sqrt(halved.mean((1, 2), keepdims=True)).astype(np.float32)

@@ -37,6 +37,7 @@ class Group(NamedTuple):
     detailed: int
     spectra: np.ndarray | None
     smooth_colour: bool
+    long_tails: bool
 
 
 class Encoded(NamedTuple):
@@ -70,6 +71,7 @@ class Encoding:
                 group.spectra,
                 lambda: read()[group.planes],
                 smooth_colour=group.smooth_colour,
+                long_tails=group.long_tails,
             )
 
         return [(group.planes, scene(group)) for group in self.groups]

@@ -24,6 +24,7 @@ _ALPHA_SQUARES, _ALPHA_SIDE = 256, 6
 _FAINTEST_PLANE = 1e-4  # in variance
 # A ratio of the planes' variances. Demosaicing shares noise between channels, and stains do not.
 _SHARED_NOISE = 1.8
+_LONG_TAILS = 1.15  # Gaussian noise needs less of a margin
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -131,6 +132,8 @@ def choose_encoding(
                 detailed,
                 None if spectra is None else spectra / scale[:, None, None] ** 2,
                 photograph,
+                photograph
+                or bool(noise.margins and (noise.shares(mixes) @ noise.margins).max() > _LONG_TAILS),
             )
         )
         rotations.append(rotation)

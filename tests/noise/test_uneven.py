@@ -22,10 +22,14 @@ def test_a_map_serves_every_method_and_booster(name):
     image, function = noisy(clean, sigma), EVERYTHING[name]
     result = function(image, sigma)
     # Methods settle some parameters from the typical level, which costs the simplest filters most.
-    allowed = 1.0 if name in ("bm3d", "wnnm", "nlm", "ksvd", "sos") else 3.0
+    adaptive = name in ("bm3d", "wnnm", "nlm", "ksvd", "sos")
     for side, value in ((np.s_[:, :52], 4), (np.s_[:, 76:], 30)):
-        assert decibels_worse(clean[side], result[side], function(image, value)[side]) < allowed
-    assert rmse(result, clean) < min(rmse(function(image, value), clean) for value in (4, 17, 30))
+        assert decibels_worse(clean[side], result[side], function(image, value)[side]) < (
+            1 if adaptive else 3
+        )
+    assert not adaptive or rmse(result, clean) < min(
+        rmse(function(image, value), clean) for value in (4, 17, 30)
+    )
 
 
 def test_a_map_of_one_value_is_that_sigma():

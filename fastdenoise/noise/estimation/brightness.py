@@ -46,6 +46,14 @@ class Trend(NamedTuple):
             response = Rician(response.sigma * ratio)
         return self._replace(sigma=self.sigma * ratio, response=response)
 
+    def at_least(self, share: float, blocks: Blocks) -> "Trend":
+        """With no less than this share of the typical variance at any brightness."""
+        levels, least = self.brightness * blocks.unit, share * self.sigma**2
+        if self.response is None or self.response.variance(levels).min() >= least:
+            return self
+        variances = np.maximum(self.response.variance(levels), least)
+        return self._replace(response=Curve(tuple(levels.tolist()), tuple(np.sqrt(variances).tolist())))
+
     def variances(self, blocks: Blocks, chosen: np.ndarray) -> np.ndarray:
         """At some blocks, in their units."""
         typical = (self.sigma / blocks.unit) ** 2
@@ -166,8 +174,10 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
             return described(PoissonGaussian(step, 0.0, offset * unit), counted=True)
     if kind == "poisson-gaussian":
         # With no range of brightness to show a slope, all of the variance is put down to photons.
-        if line_cost < constant_cost + _LINE_COST or means.min() <= 0:
-            return photons(line) if line_cost < np.inf else white
+        if line_cost < constant_cost:
+            return photons(line)
+        if means.min() <= 0:
+            return white
         return described(PoissonGaussian(unit * float(constant[0] / np.median(brightness)), 0.0, 0.0))
     if constant_cost <= min(line_cost, curve_cost) or not trusted.any():
         return white

@@ -11,7 +11,9 @@ _USUAL_PATCHINESS = (0.08, 0.3)  # of noise, and of noise after JPEG
 _PASSING = (0.6, 1.1)
 _CHANCE_SKEW = 0.05
 _CHANCE_UNEVENNESS = 1.5  # over the root of the number of blocks
-_LEAST_MARGIN, _MARGINS = 0.25, np.geomspace(1, 4, 9)
+_USUAL_SHARE, _SOME_DOUBT = 0.01, 0.5
+_GAUSSIAN_ALLOWANCE = 2.0  # in the logarithm of the margin, for each unit of skew
+_MARGINS = (0.3, 3.2)
 _THRESHOLD = 2.7  # in sigmas: about where a method stops removing a coefficient
 _MARGIN_BLOCKS = 600
 
@@ -31,7 +33,9 @@ class Evidence(NamedTuple):
     @property
     def hidden(self) -> float:
         """From 0 to 1: how far JPEG hides the grain. One that is stronger than its steps passes through."""
-        return float(np.interp(self.sigma / self.quantisation, _PASSING, (1, 0))) if self.quantisation else 0.0
+        return (
+            float(np.interp(self.sigma / self.quantisation, _PASSING, (1, 0))) if self.quantisation else 0.0
+        )
 
     @property
     def doubt(self) -> float:
@@ -40,7 +44,8 @@ class Evidence(NamedTuple):
         allowed *= FITTED["unevenness_if_compressed"] ** self.hidden
         return (
             (self.unevenness + _CHANCE_UNEVENNESS / self.blocks**0.5) / allowed
-            + FITTED["doubt_per_patchiness"] * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
+            + FITTED["doubt_per_patchiness"]
+            * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
             # Grain that is skewed like the peaks above it is likely to be fainter peaks.
             + FITTED["doubt_among_peaks"] * max(self.skew - _CHANCE_SKEW, 0) * self.peaky
             + FITTED["doubt_from_white_floor"] * self.white_floor
@@ -53,25 +58,30 @@ class Evidence(NamedTuple):
     def margin(self, coefficients: np.ndarray, variances: np.ndarray) -> float:
         """The multiple of the measured sigma to tell methods, from the strongest plane's blocks and noise.
 
-        Flat blocks understate noise that is uneven, skewed or compressed. Making up for that is cheap in a smooth
-        picture and erases a detailed one, so the margin stops where much more than the noise would be removed.
-        Under doubt it shrinks, and may end below 1.
+        Flat blocks understate noise that is skewed, or that a camera has smoothed or compressed. Making up for that
+        is cheap in a smooth picture and erases a detailed one. Under doubt the margin shrinks, even below 1.
         """
-        wanted = 1 + FITTED["margin_per_skew"] * float(np.clip(abs(self.skew) - _CHANCE_SKEW, 0, 1))
-        wanted += FITTED["margin_per_unevenness"] * min(self.unevenness, 1) * max(self.shared, self.hidden)
-        wanted += FITTED["margin_if_shared"] * self.shared + FITTED["margin_if_compressed"] * self.hidden
-        multiple = np.interp(self.hidden, (0, 1), (FITTED["most_removed"], FITTED["most_removed_if_compressed"]))
-        allowed = multiple * variances[1:].mean()
-        power, removed = coefficients[:: len(coefficients) // _MARGIN_BLOCKS + 1, 1:] ** 2, []
-        for margin in _MARGINS:
-            limits = (_THRESHOLD**2 * assumed_variances(variances, margin)[1:]).astype(np.float32)
-            removed.append((power / (1 + np.minimum(power / limits, 1e6) ** 2)).mean())
-            if removed[-1] > allowed or margin > wanted:
-                break
-        affordable = float(np.interp(allowed, removed, _MARGINS[: len(removed)]))
-        return min(wanted, affordable) * float(
-            np.clip((1 - self.doubt) / FITTED["doubt_range"], _LEAST_MARGIN, 1)
+        power = coefficients[:: len(coefficients) // _MARGIN_BLOCKS + 1, 1:] ** 2
+
+        def removed(margin: float) -> float:
+            limits = (_THRESHOLD**2 * assumed_variances(variances, margin)[1:] + 1e-20).astype(np.float32)
+            return float((power / (1 + np.minimum(power / limits, 1e6) ** 2)).mean()) + 1e-20
+
+        logarithm = (
+            FITTED["margin_per_skew"] * min(abs(self.skew), 1) + FITTED["margin_if_hidden"] * self.hidden
         )
+        logarithm += FITTED["margin_if_smooth"] - FITTED["margin_per_detail"] * np.log(
+            removed(2) / removed(1)
+        )
+        if self.shared or self.quantisation:
+            # The fainter a camera's grain, the more of it its own noise reduction has flattened.
+            logarithm += FITTED["margin_if_camera"] - FITTED["margin_per_share"] * np.log(
+                self.share / _USUAL_SHARE
+            )
+        else:  # there is no reason to take less than was measured, nor much more
+            logarithm = np.clip(logarithm, 0, _GAUSSIAN_ALLOWANCE * abs(self.skew))
+        fading = FITTED["margin_per_doubt"] * max(self.doubt - _SOME_DOUBT, 0)
+        return float(np.clip(np.exp(logarithm - fading), *_MARGINS))
 
 
 def assumed_variances(variances: np.ndarray, margin: float) -> np.ndarray:

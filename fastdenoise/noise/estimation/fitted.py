@@ -10,16 +10,17 @@ FITTED = {
     "least_distrust": 0.2,  # as `texture_distrust`, in a cell of the map whose texture is all coarse
     "faint_texture": 0.13,  # of the picture's contrast: up to here, a cell must be quite white to count
     "peak_margin": 1.25,  # in variance, for the noisiest part of a map
-    "strong_noise": 0.275,  # of the picture's contrast: above it, more of the next value is allowed
+    "strong_noise": 0.255,  # of the picture's contrast: above it, more of the next value is allowed
     "most_spread": 0.25,  # of the logarithm of the fine power, among blocks to which a map gives more noise
     # Measuring processed noise.
     "processed_distrust": 1.2,  # as `unevenness_distrust`
     "usual_range": 4.0,  # of its variance over brightness
-    "slope_allowance": 1.3,  # how much steeper than at other brightnesses a spectrum may be
-    "even": 0.1,  # up to this unevenness, flat blocks hold nothing but noise
+    "slope_allowance": 1.1,  # how much steeper than at other brightnesses a spectrum may be
+    "quiet_floor": 1.0,  # of the typical variance: the least that a camera's noise has at any brightness
+    "even": 0.05,  # up to this unevenness, flat blocks hold nothing but noise
     "flattest": 0.12,  # the share of the blocks that give the spectrum
     "extrapolation": 1.0,  # how much of their growth to the next flattest is taken off
-    "usual_steepness": 0.035,  # of a camera's spectrum: its logarithm falls by this per squared frequency
+    "usual_steepness": 0.02,  # of a camera's spectrum: its logarithm falls by this per squared frequency
     # Believing in it. At a doubt of 1, it is taken for the scene's texture.
     "most_unevenness": 0.28,  # alone a doubt of 1, if the noise would be all of the picture's variance
     "narrow_unevenness": 1.5,  # converts that growth to the same scale
@@ -30,14 +31,14 @@ FITTED = {
     "doubt_from_white_floor": 1.2,
     "sloped_floor": 1.9,  # middle over fine power at which a floor no longer looks white at all
     "corner_doubt": 3.0,  # per unevenness: how white a floor counts that is flat at the very finest frequencies only
-    "doubt_range": 0.35,  # from this far below 1, the noise is taken to be weaker and weaker
-    # The margin: how much stronger than measured it is taken to be.
-    "margin_if_shared": 0.3,  # between channels, as after demosaicing
-    "margin_per_unevenness": 1.3,
-    "margin_per_skew": 1.2,
-    "margin_if_compressed": 1.0,
-    "most_removed": 2,  # the margin stops where this multiple of the measured variance would be removed
-    "most_removed_if_compressed": 2.4,
+    # The margin: how much stronger than measured it is taken to be. These add up to its natural logarithm.
+    "margin_if_smooth": 0.4,
+    "margin_per_detail": 0.8,  # less, by how much more a margin of 2 would remove than one of 1
+    "margin_per_skew": 0.2,
+    "margin_if_camera": 0.5,
+    "margin_per_share": 0.15,  # less, by the logarithm of its share of the variance
+    "margin_if_hidden": 0.3,
+    "margin_per_doubt": 2.8,  # less, beyond a doubt of 0.5
     "margin_power": 1.0,  # the measured spectrum is multiplied by this power of the margin
     "white_share": 1.0,  # and white noise is added: this share of the variance, times the margin squared less 1
     "colour_margin": 4.0,  # a further factor in variance, for a photograph's colour planes

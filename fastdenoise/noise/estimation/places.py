@@ -7,10 +7,11 @@ import numpy as np
 import scipy
 
 from ..kinds import Curve
+from . import texture
 from .blocks import Blocks, Cut
 from .brightness import Trend
 from .fitted import FITTED
-from .levels import FINE, MIDDLE, NO_LIMIT, RANKING, Levels, Powers
+from .levels import FINE, MIDDLE, NO_LIMIT, Levels, Powers
 
 _CELL, _MOST_CELLS = 32, 12  # pixels of the sample, and cells along one side
 _CLEAR_RATIO = 1.25  # in variance; a level that is nearer to the typical one costs too little to matter
@@ -18,19 +19,11 @@ _CLEAR_ERRORS = 2.0
 _MOST_ERRORS, _EVIDENCE = 5.0, 4.0  # so that it takes two cells at least
 _FEWEST_CELLS = 6
 _WIDE_RANGE = 10.0  # in variance: a trend this steep may be a quiet border instead
-_SOME_WHITE = 1.25  # middle over fine power in a quarter of the cells; beyond it, a map would follow texture
+_SOME_TEXTURE = 0.25  # if nearly every cell has more than this share of it, a map would follow it
 _PREFERENCE = 0.93  # a factor on the deviance of the likelier explanation
 _CLIPPED = 0.1  # of a cell's pixels
 _NEIGHBOUR_ERROR = 0.2  # how much the logarithm of the variance usually differs from that of the cells around
 _EDGE_RATIO = 6.0  # in variance: a greater one between neighbours is an edge, such as that of a letterbox
-_RAISED, _QUIET_SHARE = 1.7, 0.15  # a cell is raised if it has this multiple of the variance of the quietest share
-_MOST_OF_IT = 0.6  # of the frame: beyond it, the quiet part is the exception
-_FEWEST_BLOCKS = 20
-_FIFTH_PERCENTILE = 1.645  # of a Gaussian, in sigmas
-_CHI_SQUARED_SPREAD = 2.8  # over its degrees of freedom: the squared spread that pure noise shows
-_LENIENCY = 1.5
-_FEWEST_STRONG = 2.5  # cells
-_MOST_SLOPE = 2.2  # middle over fine power
 _LEAST_LEVEL = 1e-3  # in variance
 
 
@@ -70,7 +63,7 @@ def _varies(levels: Levels) -> bool:
     return bool((errors.clip(_CLEAR_ERRORS, _MOST_ERRORS) - _CLEAR_ERRORS).sum() > _EVIDENCE)
 
 
-def _smooth(levels: Levels, shape: tuple[int, int]) -> np.ndarray:
+def _smooth(levels: Levels, shape: tuple[int, ...]) -> np.ndarray:
     """Each cell's variance: that of its trusted neighbours, moved towards its own as far as that is trusted."""
     trust = (1 / (levels.below**2 + _NEIGHBOUR_ERROR**2) ** 2).reshape(shape)
 
@@ -102,91 +95,80 @@ def _deviance(powers: Powers, variances: np.ndarray, grid: np.ndarray, cells: np
     return float(misfits.min(0).clip(max=2).sum())
 
 
-def _is_noise(raised: Powers, lenient: bool) -> bool:
-    """Whether some blocks hold the noise that a model gives them, which has been divided out.
+class _Channel(NamedTuple):
+    """The chosen blocks of one channel, by their cells."""
 
-    Noise is in every block, so none is much quieter than the rest. Fine texture leaves some so.
+    blocks: Blocks
+    chosen: np.ndarray
+    powers: Powers
+    numbers: np.ndarray
+    clipped: np.ndarray  # bool for each cell
+    contrast: float  # the picture's variance
+
+    def variances(self, trend: Trend) -> np.ndarray:
+        return trend.variances(self.blocks, self.chosen)
+
+    def levels(self, trend: Trend) -> Levels:
+        """Of the cells, as multiples of a trend. Clipped noise is weaker than the rest, and says nothing."""
+        count, variances = len(self.clipped), self.variances(trend)
+        sizes = np.maximum(np.bincount(self.numbers, None, count), 1)
+        typical = np.bincount(self.numbers, variances, count) / sizes + 1e-12
+        levels = Levels.of(self.powers.relative_to(variances), self.numbers, count, self.contrast / typical)
+        unknown = NO_LIMIT * self.clipped
+        return levels._replace(above=levels.above + unknown, below=levels.below + unknown)
+
+
+def _place_alone(channel: _Channel, trend: Trend, grid: np.ndarray) -> np.ndarray | None:
+    """A grid that explains the blocks better than this trend and its grid do, if there is one.
+
+    An area that is both quieter and darker than the rest looks like a trend.
     """
-    if len(raised.sparse) < _FEWEST_BLOCKS or raised.sparse.any():
-        return True
-    quietest, median = np.log(np.quantile(raised.bands[FINE] + 1e-9, (0.05, 0.5)))
-    squared_spread = ((median - quietest) / _FIFTH_PERCENTILE) ** 2 - _CHI_SQUARED_SPREAD / raised.trust.coefficients
-    calm = raised.bands[:, raised.bands[RANKING] <= np.quantile(raised.bands[RANKING], 0.2)].mean(1)
-    allowed = FITTED["most_spread"] * (_LENIENCY if lenient else 1)
-    # A picture that was shrunk has texture that is white but for its very coarsest part.
-    coarse, _, fine = np.median(raised.bands[: FINE + 1], axis=1)
-    if not lenient and coarse > _SOME_WHITE * fine:
-        return False
-    return bool(squared_spread < allowed**2 and calm[MIDDLE] < _MOST_SLOPE * calm[FINE])
-
-
-def without_texture(trend: Trend, blocks: Blocks, chosen: np.ndarray, powers: Powers) -> Trend:
-    """A constant instead of a curve that rises only where the picture has fine texture."""
-    if not isinstance(trend.response, Curve):
-        return trend
-    variances = trend.variances(blocks, chosen)
-    quiet = float(np.quantile(variances, _QUIET_SHARE))
-    raised = np.flatnonzero(variances > _RAISED * quiet)
-    strong = np.median(variances[raised]) > FITTED["strong_noise"] ** 2 * blocks.means[chosen].var() if len(raised) else True
-    if _is_noise(powers.relative_to(variances).take(raised), strong):
-        return trend
-    return trend._replace(sigma=blocks.unit * quiet**0.5, response=None)
+    level = trend._replace(response=None)
+    alone = _smooth(channel.levels(level), grid.shape)
+    with_trend, without = (
+        _deviance(channel.powers, channel.variances(model), by_place, channel.numbers)
+        for model, by_place in ((trend, grid), (level, alone))
+    )
+    # No sensor's noise leaps from one brightness to the next. Any other trend is the likelier explanation.
+    steps = trend.levels.variances[1:] / trend.levels.variances[:-1]
+    leaps = isinstance(trend.response, Curve) and steps.max() > _WIDE_RANGE
+    return alone if without < with_trend * (1 / _PREFERENCE if leaps else _PREFERENCE) else None
 
 
 def fit_with_places(
-    everywhere: Trend, fit: Callable[[Powers], Trend], blocks: Blocks, chosen: np.ndarray, powers: Powers, cells: Cells
+    everywhere: Trend,
+    fit: Callable[[Powers], Trend],
+    blocks: Blocks,
+    chosen: np.ndarray,
+    powers: Powers,
+    cells: Cells,
 ) -> tuple[Trend, np.ndarray | None]:
     """The trend, and a grid of variances relative to it; None if the trend holds ``everywhere``."""
-    trend, numbers = everywhere, cells.numbers[chosen]
-    # Clipped noise is weaker than the rest, and single photons are too lumpy to compare over so small an area.
+    numbers = cells.numbers[chosen]
     extremes = np.bincount(numbers, (blocks.at_floor + blocks.at_top)[chosen], cells.size)
-    sizes, contrast = np.bincount(numbers, None, cells.size), blocks.means[chosen].var() + 1e-12
-    clipped = extremes >= _CLIPPED * sizes
-    if trend.counted or cells.size < _FEWEST_CELLS or clipped.mean() > 0.5:
-        return trend, None
-
-    def by_place(trend: Trend) -> Levels:
-        variances = trend.variances(blocks, chosen)
-        typical = (np.bincount(numbers, variances, cells.size) + 1e-12) / np.maximum(sizes, 1)
-        levels = Levels.of(powers.relative_to(variances), numbers, cells.size, contrast / typical)
-        return levels._replace(
-            above=levels.above + NO_LIMIT * clipped, below=levels.below + NO_LIMIT * clipped
-        )
-
-    levels, variances = by_place(trend), trend.variances(blocks, chosen)
-    if (
-        np.quantile(levels.slopes[~clipped], 0.25) > _SOME_WHITE
-        and np.quantile(levels.texture[~clipped], 0.25) > _SOME_WHITE - 1
-    ):
-        return trend, None
-    grid = _smooth(levels, cells.shape) if _varies(levels) else None
-    if trend.response is not None and (grid is not None or variances.max() > _WIDE_RANGE * variances.min()):
-        # An area that is both quieter and darker than the rest looks like a trend. So try place alone, too.
-        level = trend._replace(response=None)
-        alone = _smooth(by_place(level), cells.shape)
-        with_trend = _deviance(powers, variances, np.ones(cells.shape) if grid is None else grid, numbers)
-        # No sensor's noise leaps from one brightness to the next. Any other trend is the likelier explanation.
-        leaps = (
-            isinstance(trend.response, Curve)
-            and (trend.levels.variances[1:] > _WIDE_RANGE * trend.levels.variances[:-1]).any()
-        )
-        allowance = 1 / _PREFERENCE if leaps else _PREFERENCE
-        if _deviance(powers, level.variances(blocks, chosen), alone, numbers) < allowance * with_trend:
-            trend, grid = level, alone
-    if grid is None:
-        return trend, None
-    if trend.response is not None:
-        trend = fit(powers.relative_to((grid / np.median(grid)).ravel()[numbers]))
-        grid = _smooth(by_place(trend), cells.shape)
-    variances, rise = trend.variances(blocks, chosen) * grid.ravel()[numbers], grid / np.quantile(grid, _QUIET_SHARE)
-    raised = rise.ravel()[numbers] > _RAISED
-    # Fine texture is common at a low contrast and rare at a high one.
-    strong = raised & (variances > FITTED["strong_noise"] ** 2 * contrast)
-    most, some_strong = raised.mean() > _MOST_OF_IT, strong.sum() > _FEWEST_STRONG * sizes.mean()
-    judged = np.flatnonzero(strong if some_strong else raised)
-    if not _is_noise(powers.relative_to(variances).take(judged), lenient=bool(most or some_strong)):
+    clipped = extremes >= _CLIPPED * np.bincount(numbers, None, cells.size)
+    if everywhere.counted or cells.size < _FEWEST_CELLS or clipped.mean() > 0.5:
         return everywhere, None
-    if not most:  # a cell is measured on its flattest blocks, which lowers a peak
-        grid = grid * np.interp(rise, (1, 2 * _RAISED), (1, FITTED["peak_margin"]))
+    channel = _Channel(blocks, chosen, powers, numbers, clipped, float(blocks.means[chosen].var()) + 1e-12)
+    trend, levels = everywhere, channel.levels(everywhere)
+    if np.quantile(np.minimum(levels.slopes - 1, levels.texture)[~clipped], 0.25) > _SOME_TEXTURE:
+        return everywhere, None
+
+    varies, variances = _varies(levels), channel.variances(trend)
+    grid = _smooth(levels, cells.shape) if varies else np.ones(cells.shape)
+    if trend.response is not None and (varies or variances.max() > _WIDE_RANGE * variances.min()):
+        if (alone := _place_alone(channel, trend, grid)) is not None:
+            trend, grid, varies = trend._replace(response=None), alone, True
+        elif varies:
+            trend = fit(powers.relative_to((grid / np.median(grid)).ravel()[numbers]))
+            grid = _smooth(channel.levels(trend), cells.shape)
+    rise = grid / np.quantile(grid, texture.QUIET_SHARE)
+    variances = channel.variances(trend) * grid.ravel()[numbers]
+    if not varies or not texture.holds_noise(powers, variances, rise.ravel()[numbers], channel.contrast):
+        return everywhere, None
+    if (
+        np.mean(rise > texture.RAISED) < texture.MOST
+    ):  # a cell is measured on its flattest blocks, which lowers a peak
+        grid = grid * np.interp(rise, (1, texture.RAISED**3), (1, FITTED["peak_margin"]))
     typical = float(np.median(grid))
     return trend.times(typical), (_widen_edges(grid) / typical).clip(_LEAST_LEVEL)

@@ -73,7 +73,8 @@ def _fit_channel(
         power, np.array([ranking / usual, middle / middle.sum(), _FINER / _FINER.sum()])
     )
     trust = Trust(
-        _INDEPENDENT_COEFFICIENTS, blocks.independence,
+        _INDEPENDENT_COEFFICIENTS,
+        blocks.independence,
         _BASE_ERROR,
         FITTED["processed_distrust"],
         FITTED["usual_range"],
@@ -199,13 +200,15 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         sigma * float(factors.mean()) ** 0.5,
         separate,
     )
+    trends = [noise.trend.times(factor) for noise, factor in zip(found, factors, strict=True)]
+    if camera and source.kind is None:
+        # Noise reduction and compression empty the flattest blocks most where there is least to see.
+        share = FITTED["quiet_floor"] * float(np.interp(unevenness, (0, 2 * FITTED["even"]), (0, 1)))
+        trends = [trend.at_least(share, blocks) for trend, blocks in zip(trends, channels, strict=True)]
     # The channels' own variances move into sigma, which turns the axes a little.
     left, _, right = np.linalg.svd(scaled := mixes / factors**0.5)
     return Processed(
-        [
-            noise._replace(trend=noise.trend.times(factor))
-            for noise, factor in zip(found, factors, strict=True)
-        ],
+        [noise._replace(trend=trend) for noise, trend in zip(found, trends, strict=True)],
         spectra * (scaled**2).sum(1)[:, None, None],
         left @ right,
         evidence.margin(planes[0], powers[0]),

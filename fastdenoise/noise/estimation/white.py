@@ -11,7 +11,8 @@ from .blocks import Blocks, orders, pixel_skew
 from .brightness import Trend, fit_trend
 from .fitted import FITTED
 from .levels import FINE, OWN, SPARSE, Powers, Trust
-from .places import Cells, fit_with_places, without_texture
+from .places import Cells, fit_with_places
+from .texture import without_texture
 
 _BASE_ERROR = 0.04
 _MOST_PREDICTORS = 6  # the nearest channels; in a spectrum those are the most alike
