@@ -96,6 +96,9 @@ def _look_alikes(rng: np.random.Generator) -> Iterator[Case]:
         yield Case(
             "print", (paper + rng.normal(0, rng.uniform(2, 8), paper.shape)).clip(0, 255).round(), paper
         )
+        soft = gaussian_filter(paper, rng.uniform(0.4, 1))
+        scan = (soft + rng.normal(0, 2, paper.shape)).clip(0, 255).round().astype(np.uint8)
+        yield Case("print", scenes.as_jpeg(scan, 85), soft.clip(0, 255))
         leaves = scenes.dead_leaves(rng, 256, rng.choice([1, 3]), rng.uniform(0.7, 3), rng.uniform(0.3, 0.9))
         yield Case("texture", (leaves + rng.normal(0, rng.uniform(0.5, 4), leaves.shape)).round(), leaves)
         head = (

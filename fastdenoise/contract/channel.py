@@ -128,10 +128,13 @@ def convert(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def dithered(plane: np.ndarray, faint_below: float) -> np.ndarray:
-    """A plane whose faint parts keep their local mean when they are rounded."""
+    """The plane with its faint parts rounded up or down in a fine pattern, which keeps their local mean."""
     faint, (y, x) = plane < faint_below, np.ogrid[: len(plane), : plane.shape[1]]
     # The phase differs between frames, so that no pattern builds up in a stack.
     phase = plane.sum(dtype=float, where=faint & np.isfinite(plane)) * _PLASTIC % 1
     pattern = ((phase + y / _PLASTIC) % 1).astype(np.float32) + (x / _PLASTIC**2 % 1).astype(np.float32)
-    pattern -= np.floor(pattern) + np.float32(0.5)
-    return plane + pattern * np.float32(0.998) * faint  # under half a step, so whole numbers stay
+    pattern -= np.floor(pattern)
+    below = np.floor(plane)
+    return np.where(
+        faint, below + (np.subtract(plane, below, where=faint, out=np.zeros_like(plane)) > pattern), plane
+    )

@@ -6,6 +6,7 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter
 
 import fastdenoise as fd
 from tests import scenes
@@ -40,6 +41,16 @@ def test_a_scan_gets_the_noise_of_its_paper(size, paper):
     scan = noisy(clean, 5).round().clip(0, 255)
     assert fd.estimate_sigma(scan) == pytest.approx(5, rel=0.2)
     assert decibels_worse(clean, fd.denoise(scan), fd.denoise(scan, 5)) < 0.7
+
+
+@pytest.mark.parametrize("size", [10, 24])
+@pytest.mark.parametrize("paper", [250, 260])
+@pytest.mark.parametrize("quality", [None, 85])
+def test_soft_print_on_white_paper_is_no_grain(size, paper, quality):
+    soft = gaussian_filter(20 + scenes.page(np.random.default_rng(0), 200, size) / 255 * (paper - 20), 0.8)
+    scan = noisy(soft, 2).round().clip(0, 255).astype(np.uint8)
+    scan = scan if quality is None else scenes.as_jpeg(scan, quality)
+    assert decibels_worse(soft.clip(0, 255), fd.denoise(scan), scan) < 0.3
 
 
 @pytest.mark.parametrize("width", [0.7, 1.0, 1.5])

@@ -130,8 +130,11 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
     bins = brightness_bins(means)
     levels = Levels.of(powers, bins, bins.max() + 1)
     brightness, at_floor = levels.mean(means), levels.mean(blocks.at_floor[chosen])
+    # Where nearly all pixels are saturated, the correction is large, and would magnify the tip of a stroke as well.
+    at_top = levels.mean(blocks.at_top[chosen])
     levels = levels._replace(
-        variances=levels.variances / _clipped_variance(levels.mean(blocks.at_top[chosen]))
+        variances=levels.variances / _clipped_variance(at_top),
+        below=levels.below + NO_LIMIT * (at_top > SPARSE),
     )
     trusted = levels.below < _TRUSTED
     levels = _without_leaps(levels)

@@ -9,6 +9,7 @@ from .fitted import FITTED
 _SMALL_SHARE = 0.003  # of the variance; a smaller one excuses no more
 _USUAL_PATCHINESS = (0.08, 0.3)  # of noise, and of noise after JPEG
 _PASSING = (0.6, 1.1)
+_USUAL_BLANK = 0.04  # the borders of saturated areas give some
 _CHANCE_SKEW = 0.05
 _CHANCE_UNEVENNESS = 1.5  # over the root of the number of blocks
 _USUAL_SHARE, _SOME_DOUBT = 0.01, 0.5
@@ -23,6 +24,7 @@ class Evidence(NamedTuple):
     share: float  # the grain's variance over the picture's
     skew: float  # of the pixels of flat blocks
     patchiness: float  # of those blocks
+    blank: float  # as `blank_share` gives it
     peaky: bool  # whether a few peaks tower over the rest of the picture, as stars do
     white_floor: float  # from 0 to 1: how clearly there is white noise beneath the grain
     shared: bool  # whether channels have it in common
@@ -46,6 +48,7 @@ class Evidence(NamedTuple):
             (self.unevenness + _CHANCE_UNEVENNESS / self.blocks**0.5) / allowed
             + FITTED["doubt_per_patchiness"]
             * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
+            + FITTED["doubt_per_blank"] * max(self.blank - _USUAL_BLANK, 0) * (1 - self.hidden)
             # Grain that is skewed like the peaks above it is likely to be fainter peaks.
             + FITTED["doubt_among_peaks"] * max(self.skew - _CHANCE_SKEW, 0) * self.peaky
             + FITTED["doubt_from_white_floor"] * self.white_floor

@@ -8,6 +8,7 @@ from .processed import Processed
 from .white import ChannelNoise
 
 ALPHA = "It is the last of two or four channels and has no noise of its own, so it is taken for alpha."
+BLOWN_OUT = "Its detail lies among clipped areas, and no block looks like pure noise."
 CONSTANT = "It is constant or missing nearly everywhere."
 DRAWN = "Neighbours are exactly equal far too often for any noise, as in text, labels and drawings."
 NO_SPECKLE = "It has no speckle."
@@ -50,6 +51,7 @@ def processed(found: Processed, least: ChannelNoise) -> str:
     )
     if not evidence.convincing:
         floor = ", and there is a floor of white noise beneath it" * (evidence.white_floor > 0.5)
+        floor += f", and {evidence.blank:.0%} of the blocks have a blank part" * (evidence.blank > 0.05)
         return f"{white(least)} Coarser grain is kept, as it could be the scene's: {facts}{floor}."
     compressed = f" JPEG compression with steps of {evidence.quantisation:.3g} hides part of it."
     return (

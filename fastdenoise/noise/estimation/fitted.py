@@ -27,6 +27,7 @@ FITTED = {
     "share_power": 0.27,  # more is allowed for a smaller share, by this power of it
     "unevenness_if_compressed": 2,  # and this many times more after JPEG
     "doubt_per_patchiness": 4.0,
+    "doubt_per_blank": 15.0,
     "doubt_among_peaks": 5.0,  # per skew, in a picture of stars
     "doubt_from_white_floor": 1.2,
     "sloped_floor": 1.9,  # middle over fine power at which a floor no longer looks white at all

@@ -12,6 +12,7 @@ from . import explain
 from .blocks import SIDE, SMALL_SIDE, Blocks, Cut, patchiness
 from .compression import quantisation_step
 from .findings import Findings
+from .fitted import FITTED
 from .places import Cells
 from .processed import LOG_SKEW, WHITE_FLOOR, Source, fit_processed
 from .sample import Sample
@@ -101,7 +102,9 @@ def _with_processed(
         sloped = (shared or first.slope > _WHITE_SLOPE) and floor_slope > WHITE_FLOOR
         if first.trend.counted or not (sloped or (kind is None and first.skew < LOG_SKEW)):
             continue
-        source = Source(kind, step, picture.quantisation, first, floor_slope)
+        source = Source(
+            [picture.cut.pixels[c] for c in group], kind, step, picture.quantisation, first, floor_slope
+        )
         if processed := fit_processed([channels[c] for c in group], picture.cells, source):
             found.reasons |= {c: explain.processed(processed, whites[c]) for c in group}
             if processed.evidence.convincing:
@@ -125,7 +128,8 @@ def _as_speckle(picture: _Picture, channel: int) -> Findings:
     found = _with_processed(picture, channels, _least_noise(picture, channels, "white"), "white")
     if (noise := found.noise[0]).trend.sigma < _FAINTEST_SPECKLE:
         return Findings(reasons={channel: explain.NO_SPECKLE})
-    speckle, processed = Speckle.from_log_variance(noise.trend.sigma**2), found.processed.get((0,))
+    variance = noise.trend.sigma**2 * (1 + FITTED["long_tail"] * abs(noise.skew))
+    speckle, processed = Speckle.from_log_variance(variance), found.processed.get((0,))
     sigma = float(np.sqrt(speckle.variance(pixels).mean()))
     return Findings(
         {channel: noise._replace(trend=noise.trend._replace(sigma=sigma, response=speckle))},
@@ -145,9 +149,15 @@ def _fit_channels(
             found.update(_as_speckle(picture, c))
         return found
     whites = _least_noise(picture, channels, kind)
+    blown_out = all(values[c].blown_out for c in channels)
     for c, white in [*whites.items()]:
         if values[c].sharp and not picture.quantisation and white.slope > _WHITE_SLOPE:
             found.reasons[c] = explain.DRAWN
+            del whites[c]
+        elif blown_out and not picture.quantisation:
+            # The clipped areas show no noise, so only blocks that look like white noise are evidence of any.
+            found.reasons[c] = explain.white(white) if white.trend.trusted else explain.BLOWN_OUT
+            found.noise |= {c: white} if white.trend.trusted else {}
             del whites[c]
         elif kind is None and may_be_speckle(channels[c], white.first or white.trend):
             speckle = _as_speckle(picture, c)

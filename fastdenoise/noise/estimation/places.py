@@ -118,13 +118,8 @@ class _Channel(NamedTuple):
         return levels._replace(above=levels.above + unknown, below=levels.below + unknown)
 
 
-def _place_alone(channel: _Channel, trend: Trend, grid: np.ndarray) -> np.ndarray | None:
-    """A grid that explains the blocks better than this trend and its grid do, if there is one.
-
-    An area that is both quieter and darker than the rest looks like a trend.
-    """
-    level = trend._replace(response=None)
-    alone = _smooth(channel.levels(level), grid.shape)
+def _is_likelier(channel: _Channel, level: Trend, alone: np.ndarray, trend: Trend, grid: np.ndarray) -> bool:
+    """Whether a level and its grid ``alone`` explain the blocks better than a trend and its grid do."""
     with_trend, without = (
         _deviance(channel.powers, channel.variances(model), by_place, channel.numbers)
         for model, by_place in ((trend, grid), (level, alone))
@@ -132,7 +127,7 @@ def _place_alone(channel: _Channel, trend: Trend, grid: np.ndarray) -> np.ndarra
     # No sensor's noise leaps from one brightness to the next. Any other trend is the likelier explanation.
     steps = trend.levels.variances[1:] / trend.levels.variances[:-1]
     leaps = isinstance(trend.response, Curve) and steps.max() > _WIDE_RANGE
-    return alone if without < with_trend * (1 / _PREFERENCE if leaps else _PREFERENCE) else None
+    return without < with_trend * (1 / _PREFERENCE if leaps else _PREFERENCE)
 
 
 def fit_with_places(
@@ -156,19 +151,27 @@ def fit_with_places(
 
     varies, variances = _varies(levels), channel.variances(trend)
     grid = _smooth(levels, cells.shape) if varies else np.ones(cells.shape)
+    candidates = [(trend, grid)] if varies else []
     if trend.response is not None and (varies or variances.max() > _WIDE_RANGE * variances.min()):
-        if (alone := _place_alone(channel, trend, grid)) is not None:
-            trend, grid, varies = trend._replace(response=None), alone, True
+        # An area that is both noisier and brighter than the rest looks like a trend. So try place alone, too.
+        alone = _smooth(channel.levels(level := trend._replace(response=None)), cells.shape)
+        if _is_likelier(channel, level, alone, trend, grid):
+            candidates = [(level, alone)]
         elif varies:
-            trend = fit(powers.relative_to((grid / np.median(grid)).ravel()[numbers]))
-            grid = _smooth(channel.levels(trend), cells.shape)
-    rise = grid / np.quantile(grid, texture.QUIET_SHARE)
-    variances = channel.variances(trend) * grid.ravel()[numbers]
-    if not varies or not texture.holds_noise(powers, variances, rise.ravel()[numbers], channel.contrast):
-        return everywhere, None
-    if (
-        np.mean(rise > texture.RAISED) < texture.MOST
-    ):  # a cell is measured on its flattest blocks, which lowers a peak
-        grid = grid * np.interp(rise, (1, texture.RAISED**3), (1, FITTED["peak_margin"]))
-    typical = float(np.median(grid))
-    return trend.times(typical), (_widen_edges(grid) / typical).clip(_LEAST_LEVEL)
+            even = powers.relative_to((grid / np.median(grid)).ravel()[numbers])
+            refitted = texture.without_texture(fit(even), blocks, chosen, even)
+            candidates = [(refitted, _smooth(channel.levels(refitted), cells.shape))]
+            candidates += [(level, alone)] * isinstance(trend.response, Curve)
+    for trend, grid in candidates:
+        rise, variances = (
+            grid / np.quantile(grid, texture.QUIET_SHARE),
+            channel.variances(trend) * grid.ravel()[numbers],
+        )
+        if texture.holds_noise(powers, variances, rise.ravel()[numbers], channel.contrast):
+            if (
+                np.mean(rise > texture.RAISED) < texture.MOST
+            ):  # the flattest blocks of a cell understate a peak
+                grid = grid * np.interp(rise, (1, texture.RAISED**3), (1, FITTED["peak_margin"]))
+            typical = float(np.median(grid))
+            return trend.times(typical), (_widen_edges(grid) / typical).clip(_LEAST_LEVEL)
+    return everywhere, None

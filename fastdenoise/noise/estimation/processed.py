@@ -16,6 +16,7 @@ from .evidence import Evidence
 from .fitted import FITTED
 from .levels import FINE, Levels, Powers, Trust, ranks
 from .places import Cells, fit_with_places
+from .values import blank_share
 from .white import PLAINEST, ChannelNoise, band_means, bands
 
 LOG_SKEW = -0.3
@@ -36,12 +37,14 @@ _CALM = 0.3  # of each bin's blocks
 _PEAKY = 6.0
 _ROUNDING = 0.5  # in steps: a white floor under this is the rounding of the pixels
 _FLAT_CORNER = (1.1, 1.3)  # ratios of coarser to finer power
+_FAR_ABOVE_FLOOR = 15  # in variance: more than the grain of a photograph is above mild white noise
 _NO_STRONGER = 1.4  # in sigma
 
 
 class Source(NamedTuple):
     """What is known of some channels before their grain is measured."""
 
+    squares: list[np.ndarray]  # each one's blocks, as raw pixels
     kind: Kind | None
     step: float  # the least difference between values
     quantisation: float  # the step of JPEG compression, or 0
@@ -136,6 +139,7 @@ def _white_floor(quietest: np.ndarray, source: Source, unevenness: float) -> flo
         * (corner > 1)
         * min(FITTED["corner_doubt"] * unevenness, 1)
     )
+    flat_corner *= quietest[1:].mean() < _FAR_ABOVE_FLOOR * corner
     return float(max(np.interp(slope, (WHITE_FLOOR, FITTED["sloped_floor"]), (1, 0)), flat_corner))
 
 
@@ -172,6 +176,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
     spectra = frequency.as_spectra(powers)
     factors = mixes.T**2 @ spectra.mean((1, 2))
 
+    trends = [noise.trend.times(factor) for noise, factor in zip(found, factors, strict=True)]
     sigma = min(noise.trend.sigma for noise in found)
     white_floor = _white_floor(
         measured[-1] * min(sigma / (source.step or sigma / 1e6), 1e6) ** 2, source, unevenness
@@ -193,6 +198,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < _UNCLIPPED))),
         # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
         max(patchiness(planes[0], np.flatnonzero(calm)) - float((at_floor + at_top).mean()) * shared, 0),
+        min(blank_share(squares, trend.sigma) for squares, trend in zip(source.squares, trends, strict=True)),
         _is_peaky(channels[lead].means[chosen]),
         white_floor,
         shared,
@@ -200,7 +206,6 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         sigma * float(factors.mean()) ** 0.5,
         separate,
     )
-    trends = [noise.trend.times(factor) for noise, factor in zip(found, factors, strict=True)]
     if camera and source.kind is None:
         # Noise reduction and compression empty the flattest blocks most where there is least to see.
         share = FITTED["quiet_floor"] * float(np.interp(unevenness, (0, 2 * FITTED["even"]), (0, 1)))

@@ -18,8 +18,21 @@ _STRONG_SHARE, _STRONG_BLOCKS = 0.04, 80  # of all blocks, or this many: a few c
 _FIFTH_PERCENTILE = 1.645  # of a Gaussian, in sigmas
 _CHI_SQUARED_SPREAD = 2.8  # over its degrees of freedom: the squared spread that pure noise shows
 _LENIENCY = 1.5
+_NEARLY_STRONG = 0.75
+_MOST_ROUGH = 1.78  # the ninth decile of fine power over its median; pure noise has 1.46
 _CALM = 0.2  # of the blocks
 _MOST_SLOPE, _MOST_COARSE = 2.2, 1.25  # middle and coarse power, over the fine
+
+
+def _alike(powers: Powers, leniency: float) -> bool:
+    """Noise is in every block, so none is much quieter than the rest, and the calmest are nearly white."""
+    coarse, middle, fine = powers.bands[[RANKING, MIDDLE, FINE]] + 1e-9
+    spread = np.log(np.median(fine) / np.quantile(fine, 0.05)) / _FIFTH_PERCENTILE
+    even = (
+        spread**2 < (leniency * FITTED["most_spread"]) ** 2 + _CHI_SQUARED_SPREAD / powers.trust.coefficients
+    )
+    calm = coarse <= np.quantile(coarse, _CALM)
+    return bool(even and middle[calm].mean() < _MOST_SLOPE * fine[calm].mean())
 
 
 def holds_noise(powers: Powers, variances: np.ndarray, rise: np.ndarray, contrast: float) -> bool:
@@ -28,24 +41,26 @@ def holds_noise(powers: Powers, variances: np.ndarray, rise: np.ndarray, contras
     ``variances`` is the model at each block, ``rise`` its multiple of the quiet blocks', and ``contrast`` the
     picture's variance.
     """
-    raised = rise > RAISED
-    # Fine texture is common at a low contrast and rare at a high one, where less evidence will do.
-    strong = raised & (variances * (1 - 1 / rise) > FITTED["strong_noise"] ** 2 * contrast)
-    some_strong = strong.sum() > min(_STRONG_SHARE * len(rise), _STRONG_BLOCKS)
-    lenient = some_strong or raised.mean() > MOST
-    judged = powers.relative_to(variances).take(np.flatnonzero(strong if some_strong else raised))
-    if len(judged.sparse) < _FEWEST_BLOCKS or judged.sparse.any():
+    raised, powers = rise > RAISED, powers.relative_to(variances)
+    if raised.sum() < _FEWEST_BLOCKS or powers.sparse[raised].any():
         return True
-    coarse, middle, fine = judged.bands[[RANKING, MIDDLE, FINE]] + 1e-9
+    # Fine texture is common at a low contrast and rare at a high one, where less evidence will do.
+    strength = np.sqrt(variances * (1 - 1 / rise).clip(0) / contrast) * raised / FITTED["strong_noise"]
+    enough = min(_STRONG_SHARE * len(rise), _STRONG_BLOCKS)
+    if (strength > 1).sum() > enough:
+        return _alike(powers.take(np.flatnonzero(strength > 1)), _LENIENCY)
+    if (nearly := strength > _NEARLY_STRONG).sum() > enough and _alike(
+        some := powers.take(np.flatnonzero(nearly)), _LENIENCY
+    ):
+        median, rough = np.quantile(some.bands[FINE], (0.5, 0.9))
+        if rough < _MOST_ROUGH * median:
+            return True
+    judged = powers.take(np.flatnonzero(raised))
+    if raised.mean() > MOST:
+        return _alike(judged, _LENIENCY)
     # A picture that was shrunk has texture that is white but for its very coarsest part.
-    if not lenient and np.median(coarse) > _MOST_COARSE * np.median(fine):
-        return False
-    # Noise is in every block, so none is much quieter than the rest.
-    spread = np.log(np.median(fine) / np.quantile(fine, 0.05)) / _FIFTH_PERCENTILE
-    allowed = FITTED["most_spread"] * (_LENIENCY if lenient else 1)
-    calm = coarse <= np.quantile(coarse, _CALM)
-    even = spread**2 < allowed**2 + _CHI_SQUARED_SPREAD / judged.trust.coefficients
-    return bool(even and middle[calm].mean() < _MOST_SLOPE * fine[calm].mean())
+    coarse, fine = np.median(judged.bands[[RANKING, FINE]], axis=1)
+    return bool(coarse < _MOST_COARSE * fine) and _alike(judged, 1)
 
 
 def without_texture(trend: Trend, blocks: Blocks, chosen: np.ndarray, powers: Powers) -> Trend:

@@ -12,7 +12,7 @@ _TOLERANCE = 0.2  # in natural logarithms of the variance
 _RAYLEIGH_MEAN, _RAYLEIGH_SIGMA = np.sqrt(np.pi / 2), np.sqrt(2 - np.pi / 2)  # for a Rician sigma of 1
 _RAYLEIGH_SKEW = 0.25  # at least, as measured within blocks; the distribution's own is 0.63
 _RAYLEIGH_RANGE = (0.65, 1.2)  # measured over expected sigma; filtered noise measures low at fine frequencies
-_MOST_GAIN = 1.5  # parallel imaging amplifies noise within the body, so the plainest tissue may set it this much higher
+_MOST_GAIN = 2.2  # parallel imaging amplifies noise within the body, so the plainest tissue may set it this much higher
 _KNOTS = _RAYLEIGH_MEAN * np.array([1, 1.15, 1.4, 1.8, 2.5, 4])
 
 

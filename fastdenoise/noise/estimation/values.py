@@ -10,6 +10,8 @@ _RARE_EXTREMA = 0.035  # white noise makes 2 pixels in 9 a strict extremum, and 
 _FEW_EXTREMA, _MANY_EXTREMA = 0.1, 0.17
 _SOME_TIES, _MANY_TIES, _MOSTLY_TIES = 0.15, 0.3, 0.5
 _STEEP = 8
+_BUSY_RANGE, _BLANK_RANGE = 1.5, 0.25  # in sigmas
+_MANY_PLATEAUS = 0.08
 _SMOOTH = 0.3  # of the extrema in the other channels
 
 
@@ -20,6 +22,9 @@ class Values(NamedTuple):
     extrema: float  # the share that are above all their neighbours, or below all
     ties: float  # the share that equal the next pixel
     single_steps: float  # the share that differ from it by one step
+    plateaus: float = (
+        0.0  # of all pixels in squares with detail: those amid others at the lowest or highest value
+    )
 
     @classmethod
     def of(cls, squares: np.ndarray) -> "Values":
@@ -41,7 +46,9 @@ class Values(NamedTuple):
         differences = abs(np.stack([ring[4][counted], ring[6][counted]]) - middle[counted])
         ties = float(np.mean(differences == 0))
         extrema = float(((middle < lowest) | (middle > highest))[counted].mean())
-        return cls(2 * step, extrema, ties, float(np.mean(differences < 1.5 * step)) - ties)
+        extreme = (middle == np.nanmin(pixels)) | (middle == np.nanmax(pixels))
+        single_steps = float(np.mean(differences < 1.5 * step)) - ties
+        return cls(2 * step, extrema, ties, single_steps, float(np.mean(extreme & ~counted)))
 
     @property
     def grainy(self) -> bool:
@@ -54,6 +61,11 @@ class Values(NamedTuple):
         tied = self.ties > min(_MOSTLY_TIES, max(_SOME_TIES, 2 * self.single_steps))
         # Pulses from single photons leave more of the pixels around them equal than the strokes of letters do.
         return (tied and self.extrema < _RARE_EXTREMA) or (self.sharp and self.ties < _MOSTLY_TIES)
+
+    @property
+    def blown_out(self) -> bool:
+        """Whether its detail lies among clipped areas, as print does in a scan whose paper is pure white."""
+        return self.plateaus > _MANY_PLATEAUS
 
     @property
     def sharp(self) -> bool:
@@ -69,3 +81,17 @@ def has_smooth_alpha(channels: list[Values]) -> bool:
     return last.drawn or last.extrema < min(
         _RARE_EXTREMA, _SMOOTH * max(values.extrema for values in colours)
     )
+
+
+def blank_share(squares: np.ndarray, sigma: float) -> float:
+    """Of the 8x8 squares that could hold noise of this sigma, the share with a part that is far too blank for it.
+
+    Such parts are the paper between strokes. Saturated and constant pixels count here, unlike in `Blocks`.
+    """
+    pixels = np.moveaxis(squares[:: len(squares) // (2 * _SQUARES) + 1], 0, -1) / np.float64(2 * sigma)
+    with np.errstate(invalid="ignore", over="ignore"):
+        # The quarters, and strips two pixels wide in both directions.
+        shapes = ((2, 4, 2, 4), (4, 2, 1, 8), (1, 8, 4, 2))
+        ranges = [2 * np.ptp(pixels.reshape(*shape, -1), axis=(1, 3)).min((0, 1)) for shape in shapes]
+        busy = 2 * np.ptp(pixels, axis=(0, 1)) > _BUSY_RANGE
+    return float(np.mean(np.min(ranges, 0)[busy] < _BLANK_RANGE)) if busy.any() else 0.0

@@ -100,12 +100,9 @@ def fit_white(
         chosen = np.flatnonzero(blocks.usable)
         fit = functools.partial(fit_trend, blocks, chosen, step=step, kind=kind)
         powers = powers.take(chosen)
-        trend = first = fit(powers)
-        places = None
+        trend, places = without_texture(first := fit(powers), blocks, chosen, powers), None
         if cells:
-            trend, places = fit_with_places(first, fit, blocks, chosen, powers, cells)
-        if places is None:
-            trend = without_texture(trend, blocks, chosen, powers)
+            trend, places = fit_with_places(trend, fit, blocks, chosen, powers, cells)
 
         levels, flat = trend.levels, chosen[trend.levels.measured]
         shared = levels.bands[FINE] / levels.bands[OWN]
