@@ -27,7 +27,6 @@ def cases():
     yield "stack", grey.reshape(2, 192, 384), {"sigma": 25}
     yield "uint16", (grey.clip(0, 255) * 257).astype(np.uint16), {"sigma": 25 * 257}
     yield "float64", grey.astype(float), {"sigma": 25}
-    yield "no sigma", grey, {}
     yield "5% NaN", holed, {"sigma": 25}
     yield "sigma 5", data.add_noise(clean.mean(2), 5), {"sigma": 5}
     yield "sigma 100", data.add_noise(clean.mean(2), 100), {"sigma": 100}

@@ -12,6 +12,10 @@ ROOT = Path(os.environ.get("FASTDENOISE_DATA", Path(__file__).parents[2] / "shar
 _CLASSIC_EIGHT = (1, 2, 3, 8, 9, 10, 11, 12)
 
 
+def read(path: str | Path) -> np.ndarray:
+    return imread(path).astype(np.float32)
+
+
 @functools.cache
 def images(name: str) -> list[np.ndarray]:
     """A set by name, or the images of any folder, in sorted order."""
@@ -19,7 +23,7 @@ def images(name: str) -> list[np.ndarray]:
         return [images("Set12")[number - 1] for number in _CLASSIC_EIGHT]
     folder = Path(name) if Path(name).is_dir() else ROOT / name
     paths = [p for p in sorted(folder.iterdir()) if p.suffix.lower() in (".png", ".tif", ".tiff", ".jpg")]
-    return [imread(path).astype(np.float32) for path in paths]
+    return [read(path) for path in paths]
 
 
 def add_noise(clean: np.ndarray, sigma: float, seed: int = 0) -> np.ndarray:
@@ -29,7 +33,8 @@ def add_noise(clean: np.ndarray, sigma: float, seed: int = 0) -> np.ndarray:
 def pairs(name: str, sigma: float) -> list[tuple[np.ndarray, np.ndarray]]:
     """Clean and noisy images. A set of real pairs has its own noise."""
     if name.startswith("real/"):
-        return list(zip(images(name)[::2], images(name)[1::2], strict=True))  # *_mean sorts before *_real
+        paths = map(str, sorted((ROOT / name).glob("*_real.*")))
+        return [(read(path.replace("_real.", "_mean.")), read(path)) for path in paths]
     return [(clean, add_noise(clean, sigma, seed)) for seed, clean in enumerate(images(name))]
 
 

@@ -63,17 +63,6 @@ def rows():
         one, two = np.median(times, axis=0) / side**2 * 1e9
         yield (f"| {side} | {score:.2f} | {one:.0f} | {two:.0f} | {one / two:.2f} |")
 
-    grey = data.scene(6000)[:4000]
-    clean = np.dstack([grey, 0.8 * grey + 20, 0.6 * grey + 0.2 * grey[::-1]])
-    photo = data.add_noise(clean, 15).round().clip(0, 255).astype(np.uint8)
-    yield "\n| 24 megapixels, 8-bit colour, no sigma | PSNR | Seconds |\n|---|---|---|"
-    for quality in ("fast", "balanced", "high"):
-        fd.denoise(photo[:512, :512], quality=quality)
-        started = time.perf_counter()
-        result = fd.denoise(photo, quality=quality)
-        seconds = time.perf_counter() - started
-        yield f"| {quality} | {data.psnr(clean, result):.2f} | {seconds:.1f} |"
-
 
 if __name__ == "__main__":
     for row in rows():

@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 import skimage.data
-from fastdenoise.noise.kinds import Curve, PoissonGaussian
 from scipy.ndimage import convolve, gaussian_filter, zoom
 
 import fastdenoise as fd
+from fastdenoise.noise.kinds import Curve, PoissonGaussian
 from tests.camera import Camera
 from tests.images import decibels_worse, grey, noisy, rmse
 

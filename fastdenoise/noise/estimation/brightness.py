@@ -17,6 +17,7 @@ _TRUSTED = 0.5  # a level with a greater error downwards is no evidence of noise
 _FURTHEST_EXTRAPOLATION = 6.0  # in variance, beyond the brightest trusted level
 _SLOPE_STIFFNESS, _BEND_STIFFNESS = 1.0, 5.0
 _LEAP = 3.0  # in variance
+_MANY_SPARSE = 0.3  # of the blocks
 _UNSEEN_PHOTONS = 3  # the darkest pixel of a bright field has a few photons, not none
 
 
@@ -184,6 +185,11 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
         return described(PoissonGaussian(unit * float(constant[0] / np.median(brightness)), 0.0, 0.0))
     if constant_cost <= min(line_cost, curve_cost) or not trusted.any():
         return white
-    if line_cost <= curve_cost and line[-1] < _FURTHEST_EXTRAPOLATION * line[trusted][-1]:
+    supported = line[-1] < _FURTHEST_EXTRAPOLATION * line[trusted][-1]
+    if supported and line_cost <= curve_cost:
         return photons(line)
+    if supported and np.mean(powers.sparse) > _MANY_SPARSE:
+        # A curve's inverse is far from right for single photons, however well it fits their variance.
+        gain = levels.variances[trusted].sum() / (brightness[trusted] - blocks.floor).sum()
+        return described(PoissonGaussian(unit * float(gain), 0.0, unit * blocks.floor))
     return described(Curve(tuple((unit * brightness).tolist()), tuple((unit * curve**0.5).tolist())))
