@@ -50,7 +50,7 @@ def rows(names=()):
     inputs = list(cases())
     names = names or [name for name in OURS if not name.startswith(("sos", "patch_pca-"))]
     yield "Time per value as a multiple of that for a 384² grey image. Memory is the peak there, in float32 copies,"
-    yield "which includes each method's fixed share. Each call costs about 0.3 ms, a noise estimate 1 to 4 ms a channel"
+    yield "which includes each method's fixed share. Each call costs about 0.3 ms,"
     yield "and a Dask graph several ms, which dominate at 64² and for the quickest filters.\n"
     yield (
         "| Method | First call, s | ns per pixel | Float32 copies | "

@@ -41,7 +41,9 @@ def _blend(scene: Scene, parts: _Blend) -> Plan:
 def _high(scene: Scene) -> Plan:
     if scene.coarse:
         return plan_bm3d(scene)
-    return _blend(scene, [(0.7, _low_rank(Effort(5, 20, 4, lighter=True))), (0.3, plan_bm3d)])
+    # The margin for a camera's noise suits BM3D, and makes the low-rank method smooth too much.
+    share = 0.45 if scene.smooth_colour else 0.7
+    return _blend(scene, [(share, _low_rank(Effort(5, 20, 4, lighter=True))), (1 - share, plan_bm3d)])
 
 
 def _best(scene: Scene) -> Plan:

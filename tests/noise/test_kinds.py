@@ -111,8 +111,9 @@ def test_pulses_of_any_height_from_single_photons_are_noise():
     assert result.mean() == pytest.approx(frame.mean(), rel=0.02)
 
 
-def test_speckle_on_a_logarithmic_scale_beats_its_true_sigma():
-    clean, scan = log_speckle(gaussian_filter(SCENE, 1.5), rng())
+def test_speckle_on_a_logarithmic_scale_gets_a_margin_for_its_long_tail():
+    clean, scan = log_speckle(gaussian_filter(SCENE, 5), rng())
+    assert fd.estimate_noise(scan).margins[0] > 1.2
     assert (
         decibels_worse(clean, fd.denoise(scan, dtype=float), fd.denoise(scan, rmse(scan, clean), dtype=float))
         < -0.2

@@ -10,6 +10,7 @@ _SMALL_SHARE = 0.003  # of the variance; a smaller one excuses no more
 _USUAL_PATCHINESS = (0.08, 0.3)  # of noise, and of noise after JPEG
 _PASSING = (0.6, 1.1)
 _USUAL_BLANK = 0.04  # the borders of saturated areas give some
+_USUAL_RANGE = 3.0  # of a camera's sigma; print is far rougher than its paper
 _CHANCE_SKEW = 0.05
 _CHANCE_UNEVENNESS = 1.5  # over the root of the number of blocks
 _USUAL_SHARE, _SOME_DOUBT = 0.01, 0.5
@@ -25,6 +26,7 @@ class Evidence(NamedTuple):
     skew: float  # of the pixels of flat blocks
     patchiness: float  # of those blocks
     blank: float  # as `blank_share` gives it
+    curve_range: float  # the greatest sigma of its curve over the least; 1 without a curve
     peaky: bool  # whether a few peaks tower over the rest of the picture, as stars do
     white_floor: float  # from 0 to 1: how clearly there is white noise beneath the grain
     shared: bool  # whether channels have it in common
@@ -49,6 +51,7 @@ class Evidence(NamedTuple):
             + FITTED["doubt_per_patchiness"]
             * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
             + FITTED["doubt_per_blank"] * max(self.blank - _USUAL_BLANK, 0) * (1 - self.hidden)
+            + max(self.curve_range / _USUAL_RANGE - 1, 0) * (1 - self.hidden)
             # Grain that is skewed like the peaks above it is likely to be fainter peaks.
             + FITTED["doubt_among_peaks"] * max(self.skew - _CHANCE_SKEW, 0) * self.peaky
             + FITTED["doubt_from_white_floor"] * self.white_floor

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kinds import Curve
 from ..model import Kind
 from . import frequency
 from .blocks import SIDE, Blocks, orders, patchiness, pixel_skew
@@ -199,6 +200,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
         max(patchiness(planes[0], np.flatnonzero(calm)) - float((at_floor + at_top).mean()) * shared, 0),
         min(blank_share(squares, trend.sigma) for squares, trend in zip(source.squares, trends, strict=True)),
+        max(curve.sigmas) / min(curve.sigmas) if isinstance(curve := trends[lead].response, Curve) else 1.0,
         _is_peaky(channels[lead].means[chosen]),
         white_floor,
         shared,

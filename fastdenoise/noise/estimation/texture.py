@@ -18,7 +18,7 @@ _STRONG_SHARE, _STRONG_BLOCKS = 0.04, 80  # of all blocks, or this many: a few c
 _FIFTH_PERCENTILE = 1.645  # of a Gaussian, in sigmas
 _CHI_SQUARED_SPREAD = 2.8  # over its degrees of freedom: the squared spread that pure noise shows
 _LENIENCY = 1.5
-_NEARLY_STRONG = 0.75
+_NEARLY_STRONG, _FAR_RAISED = 0.75, 3.5
 _MOST_ROUGH = 1.78  # the ninth decile of fine power over its median; pure noise has 1.46
 _CALM = 0.2  # of the blocks
 _MOST_SLOPE, _MOST_COARSE = 2.2, 1.25  # middle and coarse power, over the fine
@@ -49,7 +49,7 @@ def holds_noise(powers: Powers, variances: np.ndarray, rise: np.ndarray, contras
     enough = min(_STRONG_SHARE * len(rise), _STRONG_BLOCKS)
     if (strength > 1).sum() > enough:
         return _alike(powers.take(np.flatnonzero(strength > 1)), _LENIENCY)
-    if (nearly := strength > _NEARLY_STRONG).sum() > enough and _alike(
+    if (nearly := (strength > _NEARLY_STRONG) & (rise > _FAR_RAISED)).sum() > enough and _alike(
         some := powers.take(np.flatnonzero(nearly)), _LENIENCY
     ):
         median, rough = np.quantile(some.bands[FINE], (0.5, 0.9))
