@@ -6,12 +6,12 @@ from scipy.ndimage import convolve, distance_transform_edt, gaussian_filter
 
 import fastdenoise as fd
 import fastdenoise_kernels as kernels
-from fastdenoise.presets import QUALITIES
 from tests import scenes
 
 from . import data
 from .scaling import median_seconds
 
+_QUALITIES = ("fast", "balanced", "high")
 _REAL = ("camera", "jpeg", "phone", "confocal", "fluorescence", "oct")
 
 
@@ -47,12 +47,12 @@ def ramp(image):
 
 
 def real_rows():
-    yield "| Real noise | Noisy | " + " | ".join(QUALITIES) + " | Least gain of balanced |"
-    yield "|---" * (len(QUALITIES) + 3) + "|"
+    yield "| Real noise | Noisy | " + " | ".join(_QUALITIES) + " | Least gain of balanced |"
+    yield "|---" * (len(_QUALITIES) + 3) + "|"
     for name in _REAL:
         pairs = data.pairs(f"real/{name}", 0)
         before = np.array([data.psnr(*pair) for pair in pairs])
-        after = {quality: scores(pairs, quality=quality) for quality in QUALITIES}
+        after = {quality: scores(pairs, quality=quality) for quality in _QUALITIES}
         means = " | ".join(f"{values.mean():.2f}" for values in (before, *after.values()))
         yield f"| {name} | {means} | {(after['balanced'] - before).min():.2f} |"
 

@@ -38,13 +38,14 @@ def _run_stabilised(
     for at, response in uneven:
         planes[at] = response.stabilise(planes[at]) * sigma[at[-1]]
     if levels is not None:
-        planes[...] = (evened := Evened.of(planes, levels)).planes
+        centre = np.median(planes, (-2, -1), keepdims=True)
+        planes[...] = centre + (evened := Evened.of(planes - centre, levels)).planes
     even = NoiseModel(
         tuple(strength * value for value in noise.sigma), (), noise.spectra, noise.axes, noise.margins
     )
     estimate = to_frames(algorithm(replace(task, noisy=noisy, noise=even)), task.axis)
     if levels is not None:
-        estimate = evened.restore(estimate)
+        estimate = centre + evened.restore(estimate - centre)
     for at, response in uneven:
         estimate[at] = response.restore(estimate[at] / sigma[at[-1]])
     return estimate

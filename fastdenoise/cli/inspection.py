@@ -122,7 +122,8 @@ def inspection(
         series = next(series for series in source.series if series.dtype.kind != "b" and series.bits != 1)
         # In floats, so that rounding does not count as removed.
         treatment = replace(treatment, dtype=np.result_type(series.dtype, np.float32))
-        noisy, result = map(middle_frame, (series, treatment.apply(series, found, progress=None)))
+        index, denoised = middle_index(series), treatment.apply(series, found, progress=None)
+        noisy, result = middle_frame(series, index), middle_frame(denoised, index)
         others = len(source.series) - 1
     if noisy.dtype.kind == "c":
         noisy, result = noisy.real, result.real
@@ -131,9 +132,7 @@ def inspection(
     removed, model = np.where(absent, 0, noisy - result), found[0]
 
     channels, height, width = series.shape[-3:]
-    shown = f" Of its {np.prod(series.stack)} frames, the one at {middle_index(series)} is shown." * bool(
-        series.stack
-    )
+    shown = f" Of its {np.prod(series.stack)} frames, the one at {index} is shown." * bool(series.stack)
     effect = (
         f"It would remove {np.sqrt(np.mean(removed**2)):.3g} RMS, and change no pixel by more than "
         f"{abs(removed).max():.3g}. If the scene shows in what was removed, state the noise or lower --strength."

@@ -10,10 +10,12 @@ from PIL import Image
 
 from .. import files
 from ..arrays.layout import ChannelAxis
+from ..arrays.sampling import spread_frames
 
 CELL, GAP = 320, 6
 REMOVED_SPAN = 3  # sigmas, from mid-grey to white
 _CLOSE_UP = 80
+_MOST_TRIES = 8
 _MOST_SIDE = 1024  # of a larger frame, the middle is shown
 
 
@@ -28,7 +30,12 @@ def opened(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> Iterator[f
 
 
 def middle_index(series: files.Series) -> tuple[int, ...]:
-    return tuple(count // 2 for count in series.stack)
+    """Of the middle frame; or of another, if that is blank."""
+    middle = tuple(count // 2 for count in series.stack)
+    for index in [middle, *spread_frames(series.shape)[:_MOST_TRIES]] if series.stack else []:
+        if len(np.unique(np.asarray(series[index][:, *middle_window(series)]))) > 1:
+            return index
+    return middle
 
 
 def middle_window(series: files.Series) -> tuple[slice, ...]:
@@ -36,9 +43,9 @@ def middle_window(series: files.Series) -> tuple[slice, ...]:
     return tuple(slice(start, start + _MOST_SIDE) for start in starts)
 
 
-def middle_frame(series: files.Series) -> np.ndarray:
-    """The middle of the middle frame, with its channels last and without alpha."""
-    frame = np.asarray(series[middle_index(series)][:, *middle_window(series)])
+def middle_frame(series: files.Series, index: tuple[int, ...]) -> np.ndarray:
+    """The middle of a frame, with its channels last and without alpha."""
+    frame = np.asarray(series[index][:, *middle_window(series)])
     return np.moveaxis(np.delete(frame, series.alpha, axis=0), 0, -1)
 
 

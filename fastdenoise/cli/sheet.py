@@ -16,7 +16,17 @@ from ..methods import METHODS
 from ..metrics import psnr, ssim
 from ..noise import Kind, NoiseModel
 from ..presets import QUALITIES, denoise
-from .pictures import CELL, GAP, REMOVED_SPAN, busiest, display_range, middle_frame, opened, picture
+from .pictures import (
+    CELL,
+    GAP,
+    REMOVED_SPAN,
+    busiest,
+    display_range,
+    middle_frame,
+    middle_index,
+    opened,
+    picture,
+)
 
 _DEFAULTS = ("balanced", "high", "nlm", "ksvd", "total_variation")
 _denoise: Callable[..., np.ndarray] = denoise
@@ -27,7 +37,8 @@ _CAPTION, _COLUMNS = 44, 6
 def _middle_frame(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> tuple[np.ndarray, float]:
     """It, and the peak that its bit depth implies (0 if it implies none)."""
     with opened(path, max_pixels, channel_axis) as source:
-        frame, bits = middle_frame(source.series[0]), source.series[0].bits
+        series = source.series[0]
+        frame, bits = middle_frame(series, middle_index(series)), series.bits
         check_image(frame, "an image to compare")
     return frame, 0 if frame.dtype.kind == "f" or frame.itemsize == 8 else 2 ** (
         bits or 8 * frame.itemsize

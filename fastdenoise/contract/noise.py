@@ -82,6 +82,8 @@ def settle_noise(
         stated = replace(stated, mosaic=True)
     if stated.mosaic and channels > 1:
         raise ValueError(f"{name} describes a Bayer mosaic, but the image has {channels} channels")
+    if stated.mosaic and (frames.dtype.kind == "c" or min(frames.shape[-2:]) < 2):
+        raise ValueError(f"{name} describes a Bayer mosaic, but the image is complex or only one pixel thick")
     if len(stated.sigma) not in (1, _MOSAIC_PLANES if stated.mosaic else channels):
         raise ValueError(f"{name} has {len(stated.sigma)} values, but the image has {channels} channel(s)")
     if frames.dtype.kind == "c" and stated.responses and not stated.estimated:

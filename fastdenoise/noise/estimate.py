@@ -17,13 +17,16 @@ from .estimation.sample import Sample, tiles
 from .estimation.stack import fit_stack
 from .model import KINDS, Kind, NoiseModel
 
+_MOSAIC_FRAMES = 8
+
 
 def shows_mosaic(frames: Any) -> bool:
-    """Whether the middle one of ``(*stack, channels, rows, columns)`` frames is plainly a Bayer mosaic."""
+    """Whether any of a few ``(*stack, channels, rows, columns)`` frames is plainly a Bayer mosaic."""
     if frames.shape[-3] > 1:
         return False
-    frame = frames[tuple(count // 2 for count in frames.shape[:-3])]
-    return mosaic.is_mosaic(in_memory([tiles(frame)])[0] if is_lazy(frame) else frame)
+    indices = spread_frames(frames.shape)
+    some = (frames[index] for index in indices[:: math.ceil(len(indices) / _MOSAIC_FRAMES)])
+    return any(mosaic.is_mosaic(in_memory([tiles(frame)])[0] if is_lazy(frame) else frame) for frame in some)
 
 
 def measure(frames: Any, kind: Kind | None, is_mosaic: bool) -> NoiseModel:

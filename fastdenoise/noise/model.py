@@ -111,7 +111,7 @@ class NoiseModel:
             per_channel("offset", offset, signed=True),
         )
         if min(values[0]) == 0:
-            raise ValueError("gain must be above 0; without photon noise, use NoiseModel.white")
+            raise ValueError("gain must be above 0; without photon noise, state a sigma instead")
         if len({len(value) for value in values} - {1}) > 1:
             raise ValueError("gain, read_noise and offset differ in their number of channels")
         responses = tuple(

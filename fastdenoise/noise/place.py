@@ -8,9 +8,11 @@ import numpy as np
 from ..engines.convolution import local_mean
 
 _BASE_RADIUS = 12
-HALO = _BASE_RADIUS + 3
+HALO = _BASE_RADIUS + 5
 """How many pixels around a region affect `Evened`."""
 _ROUGH = 1.25  # a pixel that is this much noisier than its neighbours is not part of a smooth map
+_STRONG = 2.0  # a level
+_LIMIT = 2.0  # times the RMS of the detail around a pixel
 _RANGE = (1e-4, 1e4)
 
 
@@ -59,12 +61,14 @@ class Evened(NamedTuple):
     """
 
     planes: np.ndarray
-    base: np.ndarray
+    base: np.ndarray  # the local mean
+    shown: np.ndarray  # what `planes` holds in its place
     levels: np.ndarray
+    limit: np.ndarray | None  # on the restored detail
 
     @classmethod
     def of(cls, planes: np.ndarray, levels: np.ndarray) -> "Evened":
-        """From finite planes, and each pixel's sigma as a multiple of the typical one."""
+        """From finite, centred planes, and each pixel's sigma as a multiple of the typical one."""
         # A pixel without noise is kept as it is, so it need not look any sharper to the method than the others.
         levels = np.where(levels > 0, levels.clip(*_RANGE), np.float32(1))
         smooth = np.minimum(levels, _ROUGH * _opening(levels))
@@ -74,7 +78,14 @@ class Evened(NamedTuple):
             near = _weighted_mean(planes, levels, 1)
             planes = near + (planes - near) * (smooth / levels)
         base = _weighted_mean(planes, smooth, _BASE_RADIUS)
-        return cls(base + (planes - base) / smooth, base, smooth)
+        detail, limit = planes - base, None
+        # Where the noise is strong, the local mean has much of it too, and so is scaled down with the detail.
+        shown = base / np.maximum(smooth / _STRONG, 1)
+        if smooth.max() > _STRONG:
+            limit = np.where(smooth > _STRONG, _LIMIT * np.sqrt(abs(local_mean(detail**2, 2))), np.inf)
+        return cls(shown + detail / smooth, base, shown, smooth, limit)
 
     def restore(self, denoised: np.ndarray) -> np.ndarray:
-        return self.base + (denoised - self.base) * self.levels
+        detail = (denoised - self.shown) * self.levels
+        # What a method carries over from quiet neighbours is magnified here, and must not outgrow the input.
+        return self.base + (detail if self.limit is None else detail.clip(-self.limit, self.limit))

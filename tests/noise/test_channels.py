@@ -105,3 +105,8 @@ def test_a_mosaics_model_is_reusable():
     assert 20 < fd.estimate_sigma(other) < 32
     with pytest.raises(ValueError, match="Bayer mosaic"):
         fd.denoise(PHOTO, noise=model)
+
+
+def test_a_dark_frame_does_not_hide_a_mosaic():
+    stack = noisy(np.stack([RAW, RAW, 0 * RAW, RAW, RAW]), 10)
+    assert rmse(fd.denoise(stack)[0], RAW) < 10

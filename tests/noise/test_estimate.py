@@ -173,3 +173,10 @@ def test_scattered_gaps_leave_the_model_as_it_is(share):
     rng = np.random.default_rng(0)
     counts = np.where(rng.random(SCENE.shape) < share, np.nan, rng.poisson(SCENE / 10))
     assert fd.estimate_noise(counts).responses[0].gain == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_noise_is_found_when_most_pixels_are_missing(masked):
+    absent, image = np.random.default_rng(1).random(SCENE.shape) < 0.7, noisy(gaussian_filter(SCENE, 2), 10)
+    image = np.ma.array(image * ~absent, mask=absent) if masked else np.where(absent, np.nan, image)
+    assert fd.estimate_sigma(image) == pytest.approx(10, rel=0.1)

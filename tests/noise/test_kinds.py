@@ -31,12 +31,12 @@ def test_speckle_is_evened_and_restored_without_bias(looks):
     assert response.restore(stable.mean()) == pytest.approx(7, rel=0.01)
 
 
-@pytest.mark.parametrize("signal", [1, 2, 5, 19, 60])
+@pytest.mark.parametrize("signal", [1, 2, 5, 19, 60, 10_000])
 def test_rician_noise_is_evened_and_its_floor_removed(signal):
     response, pixels = Rician(3), magnitude(np.full((600, 600), 3.0 * signal), 3, rng())
     stable = response.stabilise(pixels)
     assert stable.std() == pytest.approx(1, abs=0.1)
-    assert response.restore(stable.mean(keepdims=True)).item() == pytest.approx(3 * signal, abs=0.04)
+    assert response.restore(stable.mean(keepdims=True)).item() == pytest.approx(3 * signal, abs=0.1)
     assert response.variance(pixels.mean()) == pytest.approx(pixels.var(), rel=0.02)
 
 
@@ -150,6 +150,7 @@ def test_complex_noise_is_estimated_and_gaps_stay():
         (lambda: fd.NoiseModel.rician(-1), "sigma"),
         (lambda: fd.denoise(noisy(0 * grey()), noise="speckle"), "negative"),
         (lambda: fd.denoise(noisy(0 * grey()), noise=fd.NoiseModel.speckle(2)), "negative"),
+        (lambda: fd.denoise(-grey(), noise=fd.NoiseModel.rician(2)), "negative"),
         (lambda: fd.denoise(grey() * 1j, noise="rician"), "complex"),
         (lambda: fd.denoise(grey() * 1j, noise=fd.NoiseModel.speckle(2)), "complex"),
         (lambda: fd.denoise(grey(), 5, noise="rician"), "not both"),

@@ -93,3 +93,10 @@ def test_a_clean_jpeg_is_not_made_worse():
     clean = skimage.data.astronaut()[:256, :256]
     compressed = scenes.as_jpeg(clean, 80)
     assert rmse(fd.denoise(compressed, dtype=float), clean) < rmse(compressed, clean)
+
+
+@pytest.mark.parametrize("count", [1, 10, 100])
+def test_markers_are_unchanged(count):
+    markers = np.zeros((256, 256), np.uint16)
+    markers.flat[np.random.default_rng(0).choice(markers.size, count, replace=False)] = 1 + np.arange(count)
+    assert_array_equal(fd.denoise(markers), markers)

@@ -135,3 +135,11 @@ def test_bands_leave_no_seam_in_a_map(monkeypatch):
     whole = fd.gaussian(image, sigma)
     monkeypatch.setattr("fastdenoise.contract.frames._VALUES_PER_BAND", 400_000)
     assert_allclose(fd.gaussian(image, sigma), whole, atol=0.05)
+
+
+@pytest.mark.parametrize("function", [fd.denoise, fd.twicing])
+def test_a_far_noisier_area_stays_in_range(function):
+    sigma = np.where(np.arange(256) < 60, 1000.0, 10.0)[None]
+    assert rmse(function(noisy(CLEAN, sigma), sigma)[:, :60], CLEAN[:, :60]) < 250
+    marked, image = np.pad(np.full((20, 20), 1e6), 118, constant_values=10), noisy(CLEAN, 10)
+    assert abs(function(image, marked) - CLEAN).max() < 2 * 255

@@ -18,6 +18,7 @@ _FURTHEST_EXTRAPOLATION = 6.0  # in variance, beyond the brightest trusted level
 _SLOPE_STIFFNESS, _BEND_STIFFNESS = 1.0, 5.0
 _LEAP = 3.0  # in variance
 _MANY_SPARSE = 0.3  # of the blocks
+_SOME_CLIPPED = 0.1  # of the pixels
 _UNSEEN_PHOTONS = 3  # the darkest pixel of a bright field has a few photons, not none
 
 
@@ -133,8 +134,11 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
     brightness, at_floor = levels.mean(means), levels.mean(blocks.at_floor[chosen])
     # Where nearly all pixels are saturated, the correction is large, and would magnify the tip of a stroke as well.
     at_top = levels.mean(blocks.at_top[chosen])
+    one_sided = (
+        np.minimum(at_top, at_floor) < _SOME_CLIPPED
+    )  # noise that is clipped on both sides fills the range
     levels = levels._replace(
-        variances=levels.variances / _clipped_variance(at_top),
+        variances=levels.variances / _clipped_variance(at_top * one_sided),
         below=levels.below + NO_LIMIT * (at_top > SPARSE),
     )
     trusted = levels.below < _TRUSTED
@@ -148,12 +152,14 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
         # One image shows only the sum of offset and read noise: the darkest level stands for no light at all.
         slope = (line[-1] - line[0]) / (brightness[-1] - brightness[0])
         zero = brightness[0] - line[0] / slope
-        dark = max(blocks.floor if at_floor[0] > 0.1 else means.min(), zero)
+        dark = max(blocks.floor if at_floor[0] > _SOME_CLIPPED else means.min(), zero)
         values = unit * np.array([slope, np.sqrt(slope * (dark - zero)), dark])
         return described(PoissonGaussian(*values.tolist()))
 
     # A floor may be where Gaussian noise was clipped, which lowers its variance, or where photons run out.
-    clipped = levels._replace(variances=levels.variances / _clipped_variance(at_floor * (at_floor < SPARSE)))
+    clipped = levels._replace(
+        variances=levels.variances / _clipped_variance(at_floor * one_sided * (at_floor < SPARSE))
+    )
     constant = clipped.scaled(np.ones(len(brightness)))
     white = Trend(unit * float(constant[0]) ** 0.5, None, levels, brightness)
     if kind == "rician":
@@ -168,12 +174,15 @@ def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, k
     line = curve = constant
     line_cost = curve_cost = np.inf
     if len(brightness) > 2 and np.diff(brightness).min() > 0:
-        line, curve = _line(levels, brightness, blocks.floor if at_floor[0] > 0.1 else None), _curve(levels)
+        line, curve = (
+            _line(levels, brightness, blocks.floor if at_floor[0] > _SOME_CLIPPED else None),
+            _curve(levels),
+        )
         line_cost, curve_cost = float(levels.cost(line)) + _LINE_COST, float(levels.cost(curve)) + _CURVE_COST
     if step and trusted.any():
         cost, offset = _counts(levels, brightness, blocks.floor, step / unit)
         if cost <= min(constant_cost + 2, line_cost + len(brightness), curve_cost) + len(brightness) * (
-            at_floor[0] > 0.1
+            at_floor[0] > _SOME_CLIPPED
         ):
             return described(PoissonGaussian(step, 0.0, offset * unit), counted=True)
     if kind == "poisson-gaussian":

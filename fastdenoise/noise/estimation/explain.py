@@ -11,6 +11,7 @@ ALPHA = "It is the last of two or four channels and has no noise of its own, so 
 BLOWN_OUT = "Its detail lies among clipped areas, and no block looks like pure noise."
 CONSTANT = "It is constant or missing nearly everywhere."
 DRAWN = "Neighbours are exactly equal far too often for any noise, as in text, labels and drawings."
+MARKS = "Very few pixels rise from a constant floor. They could be markers, and are kept."
 NO_SPECKLE = "It has no speckle."
 RAYLEIGH = (
     "Its background is the magnitude of pure noise, as in MRI, so bright areas have more than it shows."
@@ -18,7 +19,7 @@ RAYLEIGH = (
 SPECKLE = (
     "Its noise is taken to be in proportion to brightness, as speckle is, and is measured in the logarithm."
 )
-TOO_THIN = "The image is too thin for blocks, so neighbouring pixels were compared."
+NO_BLOCKS = "The image is too thin or has too many gaps for blocks, so neighbouring pixels were compared."
 
 
 def _variation(noise: ChannelNoise) -> str:

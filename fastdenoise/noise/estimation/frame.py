@@ -23,6 +23,9 @@ from .white import ChannelNoise, fit_white
 _MAD_TO_SIGMA = 1.4826
 _WHITE_SLOPE, _INDEPENDENT = 1.15, 1.3  # the most that white noise shows of `slope` and `shared`
 _MOST_COLOURS = 4
+_MOSTLY_MISSING = 0.3
+_FEWEST_LIT = 0.01  # of the pixels, unless they are counted photons
+_FEWEST_PHOTONS = 50
 _PATCHY = 0.05
 _CLEARLY_LESS = 0.8  # in sigma
 _FAINTEST_SPECKLE = 1e-4  # the sigma of its logarithm
@@ -39,7 +42,7 @@ class _Picture(NamedTuple):
 
 
 def _from_differences(sample: Sample) -> NoiseModel:
-    """For images too thin for a block."""
+    """For images that are too thin for a block, or have too many gaps."""
     sigma = []
     for channel in range(sample.channels):
         steps = []
@@ -50,7 +53,7 @@ def _from_differences(sample: Sample) -> NoiseModel:
             steps.append(abs(np.diff(plane, 2, axis=int(np.argmax(plane.shape)))).ravel())
         finite = (merged := np.concatenate(steps))[np.isfinite(merged)]
         sigma.append(_MAD_TO_SIGMA * float(np.median(finite)) / 6**0.5 * 4 if len(finite) else 0.0)
-    return NoiseModel(tuple(sigma), evidence=(explain.TOO_THIN,) * sample.channels)
+    return NoiseModel(tuple(sigma), evidence=(explain.NO_BLOCKS,) * sample.channels)
 
 
 def _is_crowded(blocks: Blocks, noise: ChannelNoise) -> bool:
@@ -139,6 +142,14 @@ def _as_speckle(picture: _Picture, channel: int) -> Findings:
     )
 
 
+def _is_marks(blocks: Blocks, noise: ChannelNoise) -> bool:
+    """Whether so few pixels rise from a constant floor that they may be markers as well as photons."""
+    lit = 1 - blocks.at_floor
+    if noise.trend.counted:
+        return bool(lit.sum() * SIDE**2 * blocks.independence < _FEWEST_PHOTONS)
+    return bool(lit.mean() < _FEWEST_LIT and np.median(lit[blocks.usable]) < 5 * _FEWEST_LIT)
+
+
 def _fit_channels(
     picture: _Picture, channels: dict[int, Blocks], values: list[Values], kind: Kind | None
 ) -> Findings:
@@ -153,6 +164,9 @@ def _fit_channels(
     for c, white in [*whites.items()]:
         if values[c].sharp and not picture.quantisation and white.slope > _WHITE_SLOPE:
             found.reasons[c] = explain.DRAWN
+            del whites[c]
+        elif _is_marks(channels[c], white):
+            found.reasons[c] = explain.MARKS
             del whites[c]
         elif blown_out and not picture.quantisation:
             # The clipped areas show no noise, so only blocks that look like white noise are evidence of any.
@@ -203,6 +217,12 @@ def fit(sample: Sample, kind: Kind | None = None) -> NoiseModel:
             found.reasons[c] = explain.DRAWN
         else:
             channels[c] = blocks
+    if (
+        not channels
+        and sample.missing > _MOSTLY_MISSING
+        and not any(cut.blocks(c).usable.any() for c in originals)
+    ):
+        return _from_differences(sample)
     if channels:
         found.update(_fit_channels(picture, channels, values, kind))
     return found.model(originals, picture.cells, sample.shape)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.gaps import Region
+from ...arrays.gaps import Region, missing
 from ...arrays.sampling import spread_indices
 
 MOST_PIXELS = 512**2
@@ -19,11 +19,15 @@ class Sample(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     shape: tuple[int, int]  # of a whole frame
+    missing: float  # the share of the pixels that are NaN, infinite or masked
 
     @classmethod
     def of(cls, frames: list[np.ndarray], shape: tuple[int, int]) -> "Sample":
         """From the `tiles` of frames of this shape."""
-        return cls([Region.of(frame) for frame in frames], *spread_indices(shape, MOST_PIXELS, _TILE), shape)
+        absent = np.mean([0 if (gaps := missing(frame)) is None else gaps.mean() for frame in frames])
+        return cls(
+            [*map(Region.of, frames)], *spread_indices(shape, MOST_PIXELS, _TILE), shape, float(absent)
+        )
 
     @property
     def channels(self) -> int:

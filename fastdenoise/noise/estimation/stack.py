@@ -54,9 +54,9 @@ def fit_stack(frames: list[np.ndarray], shape: tuple[int, int], kind: Kind | Non
     The frames are `tiles` of frames of this shape.
     """
     measures = [Roughness.of(frame) for frame in frames]
-    typical = measures[
-        np.argsort([measure.means[:, 0].sum() for measure in measures])[len(frames) // 2]
-    ].means
+    totals = np.array([measure.means[:, 0].sum() for measure in measures])
+    blank = min(int(np.count_nonzero(totals == 0)), len(frames) - 1)
+    typical = measures[np.argsort(totals)[(blank + len(frames)) // 2]].means
     alike = [number for number, measure in enumerate(measures) if measure.matches(typical)] or [0]
     means = np.median([measures[number].means for number in alike], axis=0)
     model = fit(Sample.of([frames[number] for number in alike], shape), kind)

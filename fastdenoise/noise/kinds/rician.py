@@ -1,9 +1,8 @@
 """Rician noise: the magnitude of a complex signal with Gaussian noise, as in MRI."""
 
 import functools
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -12,6 +11,8 @@ from .response import Response
 from .table import Table
 
 _GAUSSIAN_FROM = 20.0  # in sigmas; beyond it the tables continue straight
+_FAR = 1e9
+_MOST_NEGATIVE = 0.1  # of the pixels; resampling makes a few
 
 
 class _Tables(NamedTuple):
@@ -55,6 +56,12 @@ class Rician(Response):
 
     def restore(self, stable: np.ndarray) -> np.ndarray:
         """The signal, without the floor that the noise adds to the magnitude."""
-        top = float(_tables().stabilise(np.array([math.hypot(_GAUSSIAN_FROM, 1)]))[0])
+        top, further = _tables().stabilise(np.hypot(_GAUSSIAN_FROM, 1) + np.array([0, _FAR])).tolist()
         near = np.minimum(stable, top)
-        return self.sigma * (np.sqrt(np.maximum(_tables().squared_signal(near), 0)) + (stable - near))
+        beyond = (stable - near) * (_FAR / (further - top))
+        return self.sigma * (np.sqrt(np.maximum(_tables().squared_signal(near), 0)) + beyond)
+
+    def for_pixels(self, pixels: np.ndarray) -> Self:
+        if (pixels < 0).mean() > _MOST_NEGATIVE:
+            raise ValueError("Rician noise needs magnitudes, but the image has many negative values")
+        return self
