@@ -133,11 +133,11 @@ def time_rows():
 
 def rows():
     yield (
-        f"Written by `python -m bench.noise`, on {kernels.policy.allowed_cpus()} cores with "
+        f"This section is from `python -m bench.noise`, on {kernels.policy.allowed_cpus()} cores with "
         f"{kernels.simd.LANES} floats in a vector and Numba {numba.__version__}.\n"
-        "Real pairs are scored against the mean of many shots. They are not fully held out: the estimator's values\n"
-        "were fitted on generated noise, but these sets showed which evidence it needs, and chose between values that\n"
-        "generated noise scored about alike.\n"
+        "Real pairs are scored against the mean of many shots. They are not held out: the estimator's values come from\n"
+        "generated noise, but these sets showed which evidence it needs and settled several of the values. Fitted on\n"
+        "generated noise alone, its margins come out smaller.\n"
     )
     for section in (real_rows, generated_rows, point_rows, time_rows):
         yield from section()

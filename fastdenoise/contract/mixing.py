@@ -5,6 +5,8 @@ import scipy
 
 _NOISE = 2  # the variance of the difference of two pixels with unit noise
 _CLEAR_DETAIL, _FAINT_CORRELATION = 0.3, 0.3
+_STRONG_DETAIL = 4.0
+_FEWEST_POINTS = 2048
 _CLEAR_ERRORS = 4.5
 _RIVAL_DETAIL = 0.1
 
@@ -20,7 +22,10 @@ def related_groups(differences: np.ndarray) -> list[np.ndarray]:
     """
     shared = covariance(differences)
     detail = (shared.diagonal() - _NOISE).clip(0)
-    if detail.max() < _CLEAR_DETAIL:  # there is nothing to print
+    # Faint or few differences cannot show that channels are unrelated, and there is little to print then.
+    if (detail.min() < _CLEAR_DETAIL and detail.max() < _STRONG_DETAIL) or differences.shape[
+        1
+    ] < _FEWEST_POINTS:
         return [np.arange(len(shared))]
     errors = np.sqrt(np.outer(shared.diagonal(), shared.diagonal()) / differences.shape[1])
     related = abs(shared) > np.maximum(

@@ -1,4 +1,4 @@
-"""The estimator's fitted values. ``scripts/fit_noise.py`` fits them again, on generated pictures."""
+"""The estimator's tuned values. ``scripts/fit_noise.py`` fits them on generated pictures, starting from these."""
 
 FITTED = {
     # White noise. Texture shows as middle frequencies that are stronger than the finest.

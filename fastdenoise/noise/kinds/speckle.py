@@ -64,5 +64,5 @@ class Speckle(Response):
         """As a ratio, so that the noise of a bright area does not swamp a dark one beside it."""
         # The estimate follows the noise a little, and would bias the ratio if it were not smoothed.
         scale = np.maximum(local_mean(estimate, _SCALE_RADIUS), self.floor)
-        excess = local_mean(np.minimum(removed / scale, _LARGEST_EXCESS), LIGHT_RADIUS - _SCALE_RADIUS)
-        return estimate * excess / np.maximum(local_mean(estimate / scale, LIGHT_RADIUS - _SCALE_RADIUS), 0.1)
+        excess = np.minimum(removed / scale, _LARGEST_EXCESS, dtype=np.float32)
+        return estimate * local_mean(excess, LIGHT_RADIUS - _SCALE_RADIUS)
