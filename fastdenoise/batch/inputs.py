@@ -82,11 +82,22 @@ def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> list[tupl
         raise ValueError(f"{output} is no folder, and has none of the known suffixes: {', '.join(FORMATS)}")
 
     sources = {_identity(source) for source, _ in found}
+    # Replacing a store deletes all that is in it, and a link in it may be the user's only name for an input.
+    holders = {
+        _identity(folder): source
+        for source, _ in found
+        for folder in {*source.resolve().parents, *(source.parent.resolve() / source.name).parents}
+        if folder.suffix.lower() in FORMATS
+    }
     pairs: dict[str, tuple[Path, Path]] = {}
     for source, relative in found:
         target = (output if names_a_file else output / relative).absolute()
         if (key := _identity(target)) in sources:
             raise ValueError(f"{target} is an input, and inputs are never overwritten; choose another output")
+        if key in holders:
+            raise ValueError(
+                f"{target} holds the input {holders[key]}, which would be lost; choose another output"
+            )
         if source.is_dir() and source.resolve() in target.resolve().parents:
             raise ValueError(f"{target} lies inside the input {source}; choose another output")
         if (other := pairs.setdefault(key, (source.absolute(), target))[0]).resolve() != source.resolve():

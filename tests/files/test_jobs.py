@@ -11,6 +11,7 @@ import distributed
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from imagecodecs import imread
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -107,6 +108,15 @@ def test_mistakes_are_refused_up_front(folder, capsys, command, cause):
     assert run(command) == 2
     assert cause in capsys.readouterr().err
     assert visible(folder) == before
+
+
+@pytest.mark.parametrize("inputs", ["o.zarr/raw.zarr -o o.zarr", "o.zarr/raw.zarr in/o.zarr -o ."])
+def test_an_output_that_holds_an_input_is_refused(folder, capsys, inputs):
+    for path in ("o.zarr/raw.zarr", "in/o.zarr"):
+        zarr.save_array(path, picture(0))
+    assert run(f"run {inputs} --overwrite") == 2
+    assert "holds the input" in capsys.readouterr().err
+    assert_array_equal(zarr.open("o.zarr/raw.zarr")[:], picture(0))
 
 
 def test_a_boost(folder):
