@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import progress
+from ..arrays import mosaic
 from ..arrays.layout import as_image, find_channel_axis, from_frames, is_lazy, to_frames
 from ..contract.arrange import Arrays, in_real_planes
 from ..contract.channel import convert
@@ -57,7 +58,8 @@ def _plane_by_plane(denoiser: Denoiser, axis: int | None) -> Denoiser:
         return denoiser
 
     def denoise(image: np.ndarray, sigma: Any) -> np.ndarray:
-        planes = zip(np.split(image, 4, -3), np.broadcast_to(sigma, 4).tolist(), strict=True)
+        count = len(mosaic.SITES)
+        planes = zip(np.split(image, count, -3), np.broadcast_to(sigma, count).tolist(), strict=True)
         results = (np.asarray(denoiser(from_frames(plane, axis), sigma=value)) for plane, value in planes)
         return np.concatenate([to_frames(result, axis) for result in results], -3)
 

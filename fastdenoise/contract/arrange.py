@@ -9,6 +9,7 @@ import numpy as np
 from .. import progress
 from ..arrays import mosaic
 from ..arrays.gaps import Region
+from ..arrays.layout import is_lazy
 from ..arrays.sampling import scatter
 from ..noise import NoiseModel
 from ..noise.estimate import shows_mosaic
@@ -43,7 +44,8 @@ class Arrays(NamedTuple):
             return self, noise
         typical = typical_levels(self.levels)
         noise = replace(noise, sigma=tuple((typical * noise.sigma).tolist()))
-        if (self.levels == typical[:, None, None]).all():
+        # A lazy map would have to be read whole to show that it is even.
+        if not is_lazy(self.levels) and (self.levels == typical[:, None, None]).all():
             return self._replace(levels=None), noise
         return self._replace(levels=relative_levels(self.levels, typical)), noise
 
@@ -68,9 +70,14 @@ Step: TypeAlias = Callable[[Arrays, NoiseModel, np.ndarray], None]
 """Denoise real frames under a model, into the last argument."""
 
 
+def describes_grid(noise: NoiseModel) -> bool:
+    """Whether the model holds only for the pixels as they lie, and not for colour planes split from them."""
+    return bool(noise.spectra or noise.places or noise.by_frame)
+
+
 def is_mosaic(frames: Any, noise: NoiseModel) -> bool:
     """A model that describes the frame's own grid settles it. Otherwise the pixels do."""
-    return noise.mosaic or (not (noise.spectra or noise.places or noise.by_frame) and shows_mosaic(frames))
+    return noise.mosaic or (not describes_grid(noise) and shows_mosaic(frames))
 
 
 def in_real_planes(step: Step, frames: Arrays, noise: NoiseModel, out: np.ndarray) -> None:

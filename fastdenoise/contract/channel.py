@@ -12,8 +12,8 @@ _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything fin
 _MODERATE = 1e30  # sums of larger values could overflow
 _COLOURS = 3
 _MANY_AT_FLOOR = 0.15  # of the pixels
-# What is left of noise with a sigma of this many integer steps, or of this many squared photons, dithers the
-# result well enough by itself.
+# From this sigma on, in integer steps, the noise that a method leaves is enough to make rounding unbiased.
+# Counted photons reach that sigma at a mean of its square.
 _SELF_DITHERING = 4.0
 _BACKGROUND = 5.0  # in sigmas: a median this near to the darkest pixel is bare background
 _PLASTIC = 1.324717957  # its powers spread a dither evenly over any small area

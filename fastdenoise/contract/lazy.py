@@ -15,7 +15,7 @@ from ..arrays.sampling import excerpt
 from ..noise import NoiseModel, Sigma
 from ..noise.estimation.stack import model_of_frame
 from ..plan import Planner
-from .arrange import Arrays, in_real_planes, is_mosaic, relative_levels, typical_levels
+from .arrange import Arrays, in_real_planes, is_mosaic
 from .frames import Recipe, denoise_frames, empty_result
 from .noise import checked_map, is_map, settle_noise, sigma_frames
 from .signature import Settings
@@ -85,7 +85,7 @@ def _identical(frame: Any, sample: np.ndarray) -> list[int]:
 
 
 def _with_levels(frame: Arrays, noise: NoiseModel) -> tuple[Arrays, NoiseModel]:
-    """`Arrays.with_levels`, without reading the whole of a map or making one."""
+    """`Arrays.with_levels`, without making a whole map of the places in memory."""
     image = frame.image
     if noise.places is not None:
         rows, columns = (
@@ -104,11 +104,7 @@ def _with_levels(frame: Arrays, noise: NoiseModel) -> tuple[Arrays, NoiseModel]:
         return frame._replace(levels=dask.array.broadcast_to(levels, image.shape)), replace(
             noise, places=None
         )
-    if frame.levels is None:
-        return frame, noise
-    typical = typical_levels(frame.levels)
-    noise = replace(noise, sigma=tuple((typical * noise.sigma).tolist()))
-    return frame._replace(levels=relative_levels(frame.levels, typical)), noise
+    return frame.with_levels(noise)
 
 
 def _large_frame(planner: Planner, frame: Arrays, noise: NoiseModel, settings: Settings) -> Any:

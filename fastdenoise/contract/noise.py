@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import mosaic
 from ..arrays.layout import is_lazy, to_frames
 from ..noise import Kind, NoiseModel, Sigma
 from ..noise.estimate import measure, shows_mosaic
 from ..noise.model import per_channel
+from .arrange import describes_grid
 
 _FEWEST_PIXELS_TO_JUDGE = 64
-_MOSAIC_PLANES = 4
 
 users_image: ContextVar[bool] = ContextVar("users_image", default=True)
 """False while a booster denoises something of its own making, whose range says nothing about units."""
@@ -78,13 +79,13 @@ def settle_noise(
     if not isinstance(stated, NoiseModel):
         return measure(frames, stated, is_mosaic or shows_mosaic(frames))
     name, channels = "noise" if sigma is None else "sigma", frames.shape[-3]
-    if is_mosaic and not (stated.spectra or stated.places or stated.by_frame):
+    if is_mosaic and not describes_grid(stated):
         stated = replace(stated, mosaic=True)
     if stated.mosaic and channels > 1:
         raise ValueError(f"{name} describes a Bayer mosaic, but the image has {channels} channels")
     if stated.mosaic and (frames.dtype.kind == "c" or min(frames.shape[-2:]) < 2):
         raise ValueError(f"{name} describes a Bayer mosaic, but the image is complex or only one pixel thick")
-    if len(stated.sigma) not in (1, _MOSAIC_PLANES if stated.mosaic else channels):
+    if len(stated.sigma) not in (1, len(mosaic.SITES) if stated.mosaic else channels):
         raise ValueError(f"{name} has {len(stated.sigma)} values, but the image has {channels} channel(s)")
     if frames.dtype.kind == "c" and stated.responses and not stated.estimated:
         raise ValueError(f"{name} describes real pixels ({stated}), but the image is complex")

@@ -22,11 +22,11 @@ from .white import ChannelNoise, fit_white
 
 _MAD_TO_SIGMA = 1.4826
 _WHITE_SLOPE, _INDEPENDENT = 1.15, 1.3  # the most that white noise shows of `slope` and `shared`
-_MOST_COLOURS = 4
-_MOSTLY_MISSING = 0.3
+_MOST_COLOURS = 4  # more channels than this are bands, which no camera has mixed
+_MOSTLY_MISSING = 0.3  # of the pixels: so many gaps may leave no whole block
 _FEWEST_LIT = 0.01  # of the pixels, unless they are counted photons
 _FEWEST_PHOTONS = 50
-_PATCHY = 0.05
+_PATCHY = 0.05  # above this `patchiness`, even the flattest blocks hold stars or letters
 _CLEARLY_LESS = 0.8  # in sigma
 _FAINTEST_SPECKLE = 1e-4  # the sigma of its logarithm
 
@@ -87,11 +87,15 @@ def _least_noise(
     return found
 
 
+def _as_white(whites: dict[int, ChannelNoise]) -> Findings:
+    return Findings(dict(whites), {c: explain.white(noise) for c, noise in whites.items()})
+
+
 def _with_processed(
     picture: _Picture, channels: dict[int, Blocks], whites: dict[int, ChannelNoise], kind: Kind | None
 ) -> Findings:
     """White noise, except where there is evidence that some channels have more."""
-    found = Findings(dict(whites), {c: explain.white(noise) for c, noise in whites.items()})
+    found = _as_white(whites)
     if not whites:
         return found
     # Channels from one instrument have one kind of noise, and the middle one is not swayed by a clipped one.
@@ -179,7 +183,7 @@ def _fit_channels(
                 found.update(speckle)
                 del whites[c]
     if kind == "white":
-        found.update(Findings(whites, {c: explain.white(noise) for c, noise in whites.items()}))
+        found.update(_as_white(whites))
     else:
         found.update(_with_processed(picture, channels, whites, kind))
     for c in whites if kind is None else ():
@@ -203,11 +207,8 @@ def fit(sample: Sample, kind: Kind | None = None) -> NoiseModel:
         sample, cut, Cells.of(cut, (len(sample.rows), len(sample.columns))), steps, quantisation
     )
 
-    originals, found, channels = (
-        first_identical(cut.pixels.reshape(sample.channels, -1, SIDE**2)),
-        Findings(),
-        {},
-    )
+    originals = first_identical(cut.pixels.reshape(sample.channels, -1, SIDE**2))
+    found, channels = Findings(), {}
     for c in sorted(set(originals)):
         if c == sample.channels - 1 and has_smooth_alpha(values):
             found.reasons[c] = explain.ALPHA

@@ -18,14 +18,14 @@ from .fitted import FITTED
 from .levels import FINE, Levels, Powers, Trust, ranks
 from .places import Cells, fit_with_places
 from .values import blank_share
-from .white import PLAINEST, ChannelNoise, band_means, bands
+from .white import PLAINEST, UNCLIPPED, ChannelNoise, band_means, bands
 
 LOG_SKEW = -0.3
 """Noise that is skewed further down was compressed by a logarithm or a tone curve."""
 WHITE_FLOOR = 1.2
 """Up to this ratio of middle to fine power, the plainest part of a picture shows white noise."""
 _FEWEST_BLOCKS, _SOME_BLOCKS = 16, 400
-_SATURATED, _UNCLIPPED = 0.3, 0.05  # of a block
+_SATURATED = 0.3  # of a block
 _BASE_ERROR = 0.15
 _INDEPENDENT_COEFFICIENTS = 10  # in the middle band, where a falling spectrum makes a few of them count most
 _EVEN_CELLS = 0.07
@@ -196,7 +196,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
     evidence = Evidence(
         unevenness,
         float(factors.mean() / contrast),
-        pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < _UNCLIPPED))),
+        pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < UNCLIPPED))),
         # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
         max(patchiness(planes[0], np.flatnonzero(calm)) - float((at_floor + at_top).mean()) * shared, 0),
         min(blank_share(squares, trend.sigma) for squares, trend in zip(source.squares, trends, strict=True)),

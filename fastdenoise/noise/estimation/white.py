@@ -19,8 +19,9 @@ _MOST_PREDICTORS = 6  # the nearest channels; in a spectrum those are the most a
 _RIDGE = 0.02
 _GAUSSIAN_MAGNITUDE = np.sqrt(2 / np.pi)  # the mean absolute value at a sigma of 1
 _MOST_SKEW = 1.5
-_UNCLIPPED = 0.05  # of a block
 _ROUNDING = 0.6  # in steps: weaker white noise is the rounding of the pixels
+UNCLIPPED = 0.05
+"""A block with a smaller share of clipped pixels still shows the skew of the noise."""
 PLAINEST = 0.25
 """The share of the bins of brightness that show the noise best."""
 
@@ -108,7 +109,7 @@ def fit_white(
         shared = levels.bands[FINE] / levels.bands[OWN]
         floor_slopes = levels.slopes * shared * np.exp(levels.above - _BASE_ERROR)
         above_rounding = levels.variances > (_ROUNDING * step / blocks.unit) ** 2
-        skew = pixel_skew(blocks.coefficients, flat[blocks.at_top[flat] < _UNCLIPPED])
+        skew = pixel_skew(blocks.coefficients, flat[blocks.at_top[flat] < UNCLIPPED])
         if isinstance(trend.response, PoissonGaussian) and not trend.counted:
             # Pulses of varying height give a long tail, which the flattest blocks lack.
             trend = trend.times(1 + FITTED["long_tail"] * np.clip(skew, 0, _MOST_SKEW))
