@@ -1,7 +1,7 @@
 """Fit the noise estimator's table on generated pictures: ``python -m scripts.fit_noise FOLDER``.
 
 FOLDER holds clean colour photographs; the table was fitted on Kodak24. Each value is moved in turn while that
-raises the mean score, and the table is rewritten. Each value takes about a minute on two cores.
+raises the mean score and adds no harm. The table is rewritten after each. A pass takes half an hour on two cores.
 """
 
 import argparse
@@ -20,7 +20,8 @@ from .noise_cases import Case, cases
 _CLEAN_ENOUGH = 37.0  # dB from the truth: clean photographs have a little noise of their own
 _HARM = 1.0  # a result that is worse than its input counts this many times more
 _LEAST_GAIN = 0.003  # dB; a smaller one may be chance
-_STEP = 1.3
+_HARMLESS = 0.1  # dB, summed over all cases
+_STEP = 1.2
 _USED_AFTER_ESTIMATING = ("margin_power", "white_share", "colour_margin")
 
 _cases: list[Case] = []
@@ -51,7 +52,13 @@ def _score_share(task: tuple[dict[str, float], int, int]) -> list[float]:
     return scores
 
 
-def fit(all_cases: list[Case], names: list[str]) -> dict[str, float]:
+def _is_better(tried: np.ndarray, best: np.ndarray) -> bool:
+    """No gain makes up for more harm."""
+    added_harm = best.clip(max=0).sum() - tried.clip(max=0).sum()
+    return bool(tried.mean() > best.mean() + _LEAST_GAIN and added_harm < _HARMLESS)
+
+
+def fit(all_cases: list[Case], names: list[str]) -> None:
     _cases[:] = all_cases
     count = multiprocessing.cpu_count()
     # A pool of one for each share of the cases, so that each process keeps its own scores.
@@ -68,19 +75,19 @@ def fit(all_cases: list[Case], names: list[str]) -> dict[str, float]:
     for name in names:
         for step in (_STEP, 1 / _STEP):
             start = table[name]
-            while (
-                tried := scores(trial := table | {name: float(f"{table[name] * step:.2g}")})
-            ).mean() > best.mean() + _LEAST_GAIN:
+            while _is_better(
+                tried := scores(trial := table | {name: float(f"{table[name] * step:.3g}")}), best
+            ):
                 table, best = trial, tried
             if table[name] != start:
                 break
+        write(table)
         print(f"{name} = {table[name]}: {best.mean():.3f} dB", flush=True)
     by_kind = collections.defaultdict(list)
     for case, score in zip(_cases, best, strict=True):
         by_kind[case.kind].append(score)
     for kind, values in by_kind.items():
         print(f"{kind:20} mean {np.mean(values):6.2f}, least {min(values):6.2f}")
-    return table
 
 
 def write(table: dict[str, float]) -> None:
@@ -97,4 +104,4 @@ if __name__ == "__main__":
         "--names", nargs="+", choices=fitted.FITTED, default=[*fitted.FITTED], help="default: all"
     )
     arguments = parser.parse_args()
-    write(fit([*cases(arguments.folder)], arguments.names))
+    fit([*cases(arguments.folder)], arguments.names)

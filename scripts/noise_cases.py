@@ -64,10 +64,11 @@ def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
     for scene in (soft, _grey(photo[:_SIDE, :_SIDE]).astype(float)):
         blurred = gaussian_filter(rng.normal(size=soft.shape), rng.uniform(0.45, 1.5))
         yield Case("blurred", scene + blurred / blurred.std() * rng.uniform(6, 25), scene)
-    sharp = _grey(photo[-_SIDE:, -_SIDE:]).astype(float)
-    distances = np.hypot(*(np.indices(sharp.shape) - rng.uniform(0, _SIDE, (2, 1, 1)))) / rng.uniform(40, 150)
-    sigmas = rng.uniform(4, 12) * (1 + rng.uniform(1, 3) * np.exp(-(distances**2) / 2))
-    yield Case("uneven", sharp + sigmas * rng.normal(size=sharp.shape), sharp)
+    for sharp in (_grey(photo[-_SIDE:, -_SIDE:]).astype(float), _grey(photo[:256, -256:]).astype(float)):
+        middle = rng.uniform(0, len(sharp), (2, 1, 1))
+        distances = np.hypot(*(np.indices(sharp.shape) - middle)) / rng.uniform(40, 120)
+        sigmas = rng.uniform(4, 12) * (1 + rng.uniform(1, 3) * np.exp(-(distances**2) / 2))
+        yield Case("uneven", sharp + sigmas * rng.normal(size=sharp.shape), sharp)
     gain = 255 / np.exp(rng.uniform(1.5, 6))
     yield Case("photons", gain * (rng.poisson(soft / gain) + rng.normal(0, 0.5, soft.shape)), soft)
     # A photomultiplier's pulses vary in height, and spill into the next pixel of the line.
@@ -80,6 +81,7 @@ def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
 
 
 def _photographs(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
+    yield Case("clean", photo[-200:, :200], photo[-200:, :200])
     photo = photo[:_SIDE, :_SIDE]
     yield Case("clean", photo, photo)
     yield Case("clean", _grey(photo[-160:, -160:]), _grey(photo[-160:, -160:]))
@@ -90,12 +92,14 @@ def _photographs(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
 
 def _look_alikes(rng: np.random.Generator) -> Iterator[Case]:
     for _ in range(8):
-        stars = scenes.star_field(rng, 256, rng.uniform(0.01, 0.15), rng.uniform(0.5, 1.8))
-        yield Case("stars", stars + rng.normal(0, 3, stars.shape), stars)
+        for widths in ((0.3, 0.7), (0.7, 1.2), (1.2, 3), (1.2, 3)):
+            density, power, faintest = rng.uniform((0.01, 0.9, 20), (0.3, 2, 120))
+            stars = scenes.star_field(rng, 256, density, rng.uniform(*widths), power, faintest)
+            yield Case("stars", stars + rng.normal(0, 3, stars.shape), stars)
         paper = 20 + scenes.page(rng, 256, int(rng.integers(9, 24))) * rng.uniform(0.8, 0.95)
-        yield Case(
-            "print", (paper + rng.normal(0, rng.uniform(2, 8), paper.shape)).clip(0, 255).round(), paper
-        )
+        for sheet in (paper, 255 - paper):
+            scan = (sheet + rng.normal(0, rng.uniform(2, 8), sheet.shape)).clip(0, 255).round()
+            yield Case("print", scan, sheet)
         soft = gaussian_filter(paper, rng.uniform(0.4, 1))
         scan = (soft + rng.normal(0, 2, paper.shape)).clip(0, 255).round().astype(np.uint8)
         yield Case("print", scenes.as_jpeg(scan, 85), soft.clip(0, 255))

@@ -8,10 +8,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 
-def star_field(rng, side=256, density=0.05, width=0.8):
+def star_field(rng, side=256, density=0.05, width=0.8, power=1.3, faintest=80):
     """Stars with a power law of fluxes, on a sky of 500."""
     spikes, count = np.zeros((side, side)), int(density * side**2)
-    np.add.at(spikes, tuple(rng.integers(0, side, (2, count))), 80 * (1 + rng.pareto(1.3, count)))
+    np.add.at(spikes, tuple(rng.integers(0, side, (2, count))), faintest * (1 + rng.pareto(power, count)))
     return 500 + gaussian_filter(spikes, width)
 
 

@@ -61,6 +61,37 @@ def test_a_crowded_star_field_gains(width, density):
     assert decibels_worse(clean, fd.denoise(image), image) < 0
 
 
+@given(seeds, st.floats(0.3, 3), st.floats(0.02, 0.25), st.floats(0.9, 1.7), st.sampled_from([25, 100]))
+def test_stars_of_any_width_are_no_noise(seed, width, density, power, faintest):
+    clean = scenes.star_field(np.random.default_rng(seed), 192, density, width, power, faintest)
+    image = noisy(clean, 3)
+    assert decibels_worse(clean, fd.denoise(image), image) < 0.2
+
+
+def test_the_sky_between_narrow_stars_sets_the_level():
+    image = noisy(scenes.star_field(np.random.default_rng(0), 256, 0.2, 0.4), 3)
+    image[:40, :40] = np.nan
+    model = fd.estimate_noise(image)
+    assert model.sigma == pytest.approx((3,), rel=0.2)
+    assert "stars" in model.evidence[0]
+
+
+@pytest.mark.parametrize("rate", [0.5, 2])
+def test_amplified_photons_are_no_stars(rate):
+    rng = np.random.default_rng(0)
+    clean = 100 * rate * skimage.data.camera()[::2, ::2].astype(float) / 128
+    image = noisy(rng.gamma(rng.poisson(clean / 100) + 1e-9, 100), 5)
+    assert decibels_worse(clean, fd.denoise(image), image) < -8
+
+
+@pytest.mark.parametrize("background", [0, 5])
+@pytest.mark.parametrize("size", [12, 18])
+def test_noise_that_is_clipped_at_black_is_no_count_of_photons(size, background):
+    clean = 235 - scenes.page(np.random.default_rng(0), 256, size) / 255 * (235 - background)
+    scan = noisy(clean, 2).round().clip(0, 255).astype(np.uint8)
+    assert decibels_worse(clean, fd.denoise(scan, dtype=float), fd.denoise(scan, 2, dtype=float)) < 0.7
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_texture_with_no_flat_area_is_no_noise(channels):
     clean = scenes.dead_leaves(np.random.default_rng(0), 192, channels)

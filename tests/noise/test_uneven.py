@@ -9,6 +9,7 @@ from scipy.interpolate import RegularGridInterpolator
 import fastdenoise as fd
 from fastdenoise.contract import lazy
 from fastdenoise.noise.place import LevelMap
+from tests import scenes
 from tests.images import colour, decibels_worse, grey, noisy, rmse
 
 CLEAN = grey(256, 256)
@@ -85,6 +86,14 @@ def test_quiet_bars_do_not_lower_the_level(level):
     image, boxed = noisy(CLEAN, 10), noisy(np.full((352, 256), level), 0.5, seed=1)
     boxed[48:-48] = image
     assert decibels_worse(CLEAN, fd.denoise(boxed)[48:-48], fd.denoise(image)) < 0.5
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_bars_beside_a_busy_picture_do_not_hide_its_noise(axis):
+    image = noisy(scenes.dead_leaves(np.random.default_rng(0), 192, smallest=2), 10)
+    bars = noisy(np.full((2, 40, 192), 16), 0.5, seed=1)
+    boxed = np.concatenate([bars[0], image, bars[1]])
+    assert fd.estimate_sigma(boxed.T if axis else boxed) == pytest.approx(fd.estimate_sigma(image), rel=0.05)
 
 
 @pytest.mark.parametrize("function", [fd.denoise, fd.twicing])

@@ -15,6 +15,9 @@ _COUNTS = {SIDE: 3400, SMALL_SIDE: 8000}
 _SPIKE = 12  # interquartile ranges; Gaussian noise spans about 3.5
 _FEWEST_BLOCKS, _MOMENT_BLOCKS = 16, 300
 _MOST_MISSING = 0.35  # of a block
+CLIPPED = 0.1
+"""If a greater share of some pixels have the channel's lowest or highest value, their noise was clipped."""
+_LARGEST_PIXEL = 1e300  # keeps sums of a few pixels within float64
 _LARGEST = 1e8  # keeps sums of squares of outliers within float32
 
 
@@ -78,6 +81,11 @@ class Blocks(NamedTuple):
     def side(self) -> int:
         return math.isqrt(self.coefficients.shape[1])
 
+    @property
+    def squarable(self) -> bool:
+        """Whether variances in the image's own units fit in float64."""
+        return 1e-100 < self.unit < 1e100
+
     def variance(self, chosen: np.ndarray) -> float:
         """Of the pixels of some blocks."""
         some = chosen[:: len(chosen) // _MOMENT_BLOCKS + 1]
@@ -112,6 +120,12 @@ class Cut(NamedTuple):
         )
         covered = len(sample.rows) * len(sample.columns) / (len(y) * side**2)
         return cls(squares([r.values for r in sample.regions]), gaps, rows, columns, min(1.0, 1.5 * covered))
+
+    def complete(self, channel: int) -> np.ndarray:
+        """A channel's squares that have no gap, as float64. Unlike its `Blocks`, they include outliers."""
+        squares = self.pixels[channel]
+        squares = squares if self.gaps is None else squares[~self.gaps[channel].any((1, 2))]
+        return squares.astype(float).clip(-_LARGEST_PIXEL, _LARGEST_PIXEL)
 
     def blocks(self, channel: int) -> Blocks:
         side = self.pixels.shape[-1]

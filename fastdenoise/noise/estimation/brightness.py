@@ -7,18 +7,16 @@ import numpy as np
 import scipy
 
 from ..kinds import Curve, PoissonGaussian, Response, Rician
-from .blocks import Blocks
+from .blocks import CLIPPED, Blocks
+from .fitted import FITTED
 from .levels import NO_LIMIT, SPARSE, Levels, Powers
 
 _BINS = 12
 _BLOCKS_PER_BIN = 60
-_LINE_COST, _CURVE_COST = 8.0, 24.0  # in chi-squared: what each must gain over a constant
 _TRUSTED = 0.5  # a level with a greater error downwards is no evidence of noise
-_FURTHEST_EXTRAPOLATION = 6.0  # in variance, beyond the brightest trusted level
-_SLOPE_STIFFNESS, _BEND_STIFFNESS = 1.0, 5.0
-_LEAP = 3.0  # in variance
+_SLOPE_STIFFNESS, _BEND_STIFFNESS = 1.0, 5.0  # of a curve, in the logarithm of the variance
 _MANY_SPARSE = 0.3  # of the blocks
-_SOME_CLIPPED = 0.1  # of the pixels
+_EXTRA_ZEROS = 0.05  # of the pixels: more than chance adds to those that caught no photon
 _UNSEEN_PHOTONS = 3  # the darkest pixel of a bright field has a few photons, not none
 
 
@@ -73,9 +71,8 @@ def brightness_bins(means: np.ndarray) -> np.ndarray:
     progress = np.linspace(0, 1, len(order)) + (ordered - ordered[0]) / (ordered[-1] - ordered[0] or 1)
     edges = [0]
     for edge in np.searchsorted(progress, np.linspace(0, 2, _BINS + 1)[1:-1]):
-        edge = np.searchsorted(
-            ordered, ordered[min(edge, len(order) - 1)], "right"
-        )  # equal means stay together
+        # Equal means stay together.
+        edge = np.searchsorted(ordered, ordered[min(edge, len(order) - 1)], "right")
         if min(edge - edges[-1], len(order) - edge) >= _BLOCKS_PER_BIN:
             edges.append(edge)
     return np.searchsorted(ordered[np.array(edges[1:], int) - 1], means)
@@ -92,7 +89,7 @@ def _clipped_variance(share: np.ndarray) -> np.ndarray:
 def _without_leaps(levels: Levels) -> Levels:
     """Noise changes smoothly, so a level far above the quiet ones counts only if most on the way up to it do."""
     order = np.argsort(levels.variances)
-    order = order[levels.variances[order] > _LEAP * levels.variances[order[len(order) // 8]]]
+    order = order[levels.variances[order] > FITTED["leap"] * levels.variances[order[len(order) // 8]]]
     below = levels.below.copy()
     doubtful = np.cumsum(below[order] > 2 * _TRUSTED) > np.arange(1, len(order) + 1) / 2
     below[order[doubtful]] = NO_LIMIT
@@ -119,86 +116,127 @@ def _curve(levels: Levels) -> np.ndarray:
     return curve
 
 
-def _counts(levels: Levels, brightness: np.ndarray, floor: float, step: float) -> tuple[float, float]:
-    """The cost and the offset, if each step between values is one photon."""
-    offsets = floor - step * np.arange(_UNSEEN_PHOTONS + 1)
-    costs = levels.cost(step * np.maximum(brightness - offsets[:, None], step / 1e3))
-    return float(costs.min()), float(offsets[costs.argmin()])
+class _Binned(NamedTuple):
+    """One channel's noise in bins of brightness, and the trends that could describe it. All in the blocks' units."""
+
+    levels: Levels
+    unclipped: (
+        Levels  # the same, if a floor is where Gaussian noise was clipped and not where photons ran out
+    )
+    trusted: np.ndarray  # bool for each bin
+    brightness: np.ndarray  # of each bin
+    at_floor: np.ndarray  # the share of each bin's pixels that have the lowest value
+    blocks: Blocks
+    means: np.ndarray  # of the chosen blocks
+
+    @classmethod
+    def of(cls, blocks: Blocks, chosen: np.ndarray, powers: Powers) -> "_Binned":
+        means = blocks.means[chosen]
+        bins = brightness_bins(means)
+        levels = Levels.of(powers, bins, bins.max() + 1)
+        at_floor, at_top = levels.mean(blocks.at_floor[chosen]), levels.mean(blocks.at_top[chosen])
+        # Noise that is clipped on both sides fills the range, and needs no correction.
+        one_sided = np.minimum(at_top, at_floor) < CLIPPED
+        # Where nearly all pixels are saturated, the correction is large, and would magnify the tip of a stroke too.
+        levels = levels._replace(
+            variances=levels.variances / _clipped_variance(at_top * one_sided),
+            below=levels.below + NO_LIMIT * (at_top > SPARSE),
+        )
+        trusted = levels.below < _TRUSTED
+        levels = _without_leaps(levels)
+        left = _clipped_variance(at_floor * one_sided * (at_floor < SPARSE))
+        unclipped = levels._replace(variances=levels.variances / left)
+        return cls(levels, unclipped, trusted, levels.mean(means), at_floor, blocks, means)
+
+    @property
+    def floor(self) -> float | None:
+        """The lowest value, if pixels pile up at it."""
+        return self.blocks.floor if self.at_floor[0] > CLIPPED else None
+
+    def supports(self, line: np.ndarray) -> bool:
+        """Whether a rising line ends near enough to the brightest level that is trusted."""
+        return bool(line[-1] < FITTED["furthest_extrapolation"] * line[self.trusted][-1])
+
+    def constant(self, variance: float) -> Trend:
+        return Trend(self.blocks.unit * float(variance) ** 0.5, None, self.levels, self.brightness)
+
+    def following(self, response: Response, counted: bool = False) -> Trend:
+        sigma = float(np.sqrt(response.variance(self.means * self.blocks.unit).mean()))
+        return Trend(sigma, response, self.levels, self.brightness, counted)
+
+    def photons(self, gain: float, read_noise: float, offset: float, counted: bool = False) -> Trend:
+        values = self.blocks.unit * np.array([gain, read_noise, offset])
+        return self.following(PoissonGaussian(*values.tolist()), counted)
+
+    def along(self, line: np.ndarray) -> Trend:
+        """One image shows only the sum of offset and read noise, so the darkest level stands for no light."""
+        slope = (line[-1] - line[0]) / (self.brightness[-1] - self.brightness[0])
+        zero = self.brightness[0] - line[0] / slope
+        dark = max(self.means.min() if self.floor is None else self.floor, zero)
+        return self.photons(slope, np.sqrt(slope * (dark - zero)), dark)
+
+    def rician(self, variance: float) -> Trend:
+        """The best of the sigmas near that of a constant ``variance``."""
+        sigmas = np.sqrt(variance) * np.geomspace(0.8, 1.8, 100)[:, None]
+        costs = self.levels.cost(sigmas**2 * Rician(1.0).variance(self.brightness / sigmas))
+        sigma = self.blocks.unit * float(sigmas[costs.argmin(), 0])
+        return Trend(sigma, Rician(sigma), self.levels, self.brightness)
+
+    def counts(self, step: float) -> tuple[float, float]:
+        """The cost and the offset, if each step between values is one photon."""
+        if self.floor is None:
+            offsets = self.blocks.floor - step * np.arange(_UNSEEN_PHOTONS + 1)
+        else:
+            # Gaussian noise that was clipped leaves more pixels at the floor than photons of that mean do.
+            offsets, photons = np.array([self.floor]), (self.brightness - self.floor) / step
+            if (self.at_floor - np.exp(-photons.clip(0)))[self.trusted].min() > _EXTRA_ZEROS:
+                return np.inf, self.floor
+        costs = self.levels.cost(step * np.maximum(self.brightness - offsets[:, None], step / 1e3))
+        return float(costs.min()), float(offsets[costs.argmin()])
 
 
 def fit_trend(blocks: Blocks, chosen: np.ndarray, powers: Powers, step: float, kind: str | None) -> Trend:
     """From the powers of the chosen blocks. ``step`` is the least difference between values, or 0 to ignore it."""
-    means, unit = blocks.means[chosen], blocks.unit
-    bins = brightness_bins(means)
-    levels = Levels.of(powers, bins, bins.max() + 1)
-    brightness, at_floor = levels.mean(means), levels.mean(blocks.at_floor[chosen])
-    # Where nearly all pixels are saturated, the correction is large, and would magnify the tip of a stroke as well.
-    at_top = levels.mean(blocks.at_top[chosen])
-    one_sided = (
-        np.minimum(at_top, at_floor) < _SOME_CLIPPED
-    )  # noise that is clipped on both sides fills the range
-    levels = levels._replace(
-        variances=levels.variances / _clipped_variance(at_top * one_sided),
-        below=levels.below + NO_LIMIT * (at_top > SPARSE),
-    )
-    trusted = levels.below < _TRUSTED
-    levels = _without_leaps(levels)
-
-    def described(response: Response, counted: bool = False) -> Trend:
-        sigma = float(np.sqrt(response.variance(means * unit).mean()))
-        return Trend(sigma, response, levels, brightness, counted)
-
-    def photons(line: np.ndarray) -> Trend:
-        # One image shows only the sum of offset and read noise: the darkest level stands for no light at all.
-        slope = (line[-1] - line[0]) / (brightness[-1] - brightness[0])
-        zero = brightness[0] - line[0] / slope
-        dark = max(blocks.floor if at_floor[0] > _SOME_CLIPPED else means.min(), zero)
-        values = unit * np.array([slope, np.sqrt(slope * (dark - zero)), dark])
-        return described(PoissonGaussian(*values.tolist()))
-
-    # A floor may be where Gaussian noise was clipped, which lowers its variance, or where photons run out.
-    clipped = levels._replace(
-        variances=levels.variances / _clipped_variance(at_floor * one_sided * (at_floor < SPARSE))
-    )
-    constant = clipped.scaled(np.ones(len(brightness)))
-    white = Trend(unit * float(constant[0]) ** 0.5, None, levels, brightness)
+    binned = _Binned.of(blocks, chosen, powers)
+    levels, brightness, trusted, unit = binned.levels, binned.brightness, binned.trusted, blocks.unit
+    constant = binned.unclipped.scaled(np.ones(len(brightness)))
+    white = binned.constant(constant[0])
     if kind == "rician":
-        sigmas = np.sqrt(constant[0]) * np.geomspace(0.8, 1.8, 100)
-        costs = levels.cost(sigmas[:, None] ** 2 * Rician(1.0).variance(brightness / sigmas[:, None]))
-        sigma = unit * float(sigmas[costs.argmin()])
-        return Trend(sigma, Rician(sigma), levels, brightness)
-    if kind == "white" or not 1e-100 < unit < 1e100:  # squares of larger or smaller values leave float64
+        return binned.rician(constant[0])
+    if kind == "white" or not blocks.squarable:
         return white
 
-    constant_cost = float(clipped.cost(constant))
+    constant_cost = float(binned.unclipped.cost(constant))
     line = curve = constant
     line_cost = curve_cost = np.inf
     if len(brightness) > 2 and np.diff(brightness).min() > 0:
-        line, curve = (
-            _line(levels, brightness, blocks.floor if at_floor[0] > _SOME_CLIPPED else None),
-            _curve(levels),
-        )
-        line_cost, curve_cost = float(levels.cost(line)) + _LINE_COST, float(levels.cost(curve)) + _CURVE_COST
+        line, curve = _line(levels, brightness, binned.floor), _curve(levels)
+        line_cost = float(levels.cost(line)) + FITTED["line_cost"]
+        curve_cost = float(levels.cost(curve)) + FITTED["curve_cost"]
+
     if step and trusted.any():
-        cost, offset = _counts(levels, brightness, blocks.floor, step / unit)
-        if cost <= min(constant_cost + 2, line_cost + len(brightness), curve_cost) + len(brightness) * (
-            at_floor[0] > _SOME_CLIPPED
-        ):
-            return described(PoissonGaussian(step, 0.0, offset * unit), counted=True)
+        # Counts have nothing to fit, so they may do a little worse; and more so if a floor speaks for them.
+        cost, offset = binned.counts(step / unit)
+        rival = min(constant_cost + 2, line_cost + len(brightness), curve_cost)
+        if binned.floor is not None:
+            rival += len(brightness)
+        elif not binned.supports(brightness - offset):
+            # One level may match counts by chance, so they must then beat a constant as any line must.
+            rival = min(rival, constant_cost - FITTED["line_cost"])
+        if cost <= rival:
+            return binned.following(PoissonGaussian(step, 0.0, offset * unit), counted=True)
     if kind == "poisson-gaussian":
-        # With no range of brightness to show a slope, all of the variance is put down to photons.
         if line_cost < constant_cost:
-            return photons(line)
-        if means.min() <= 0:
-            return white
-        return described(PoissonGaussian(unit * float(constant[0] / np.median(brightness)), 0.0, 0.0))
+            return binned.along(line)
+        # With no range of brightness to show a slope, all of the variance is put down to photons.
+        return binned.photons(constant[0] / np.median(brightness), 0, 0) if binned.means.min() > 0 else white
     if constant_cost <= min(line_cost, curve_cost) or not trusted.any():
         return white
-    supported = line[-1] < _FURTHEST_EXTRAPOLATION * line[trusted][-1]
+    supported = binned.supports(line)
     if supported and line_cost <= curve_cost:
-        return photons(line)
+        return binned.along(line)
     if supported and np.mean(powers.sparse) > _MANY_SPARSE:
         # A curve's inverse is far from right for single photons, however well it fits their variance.
         gain = levels.variances[trusted].sum() / (brightness[trusted] - blocks.floor).sum()
-        return described(PoissonGaussian(unit * float(gain), 0.0, unit * blocks.floor))
-    return described(Curve(tuple((unit * brightness).tolist()), tuple((unit * curve**0.5).tolist())))
+        return binned.photons(gain, 0, blocks.floor)
+    return binned.following(Curve(tuple((unit * brightness).tolist()), tuple((unit * curve**0.5).tolist())))

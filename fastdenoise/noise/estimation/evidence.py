@@ -7,15 +7,13 @@ import numpy as np
 from .fitted import FITTED
 
 _SMALL_SHARE = 0.003  # of the variance; a smaller one excuses no more
-_USUAL_PATCHINESS = (0.08, 0.3)  # of noise, and of noise after JPEG
-_PASSING = (0.6, 1.1)
-_USUAL_BLANK = 0.04  # the borders of saturated areas give some
-_USUAL_RANGE = 3.0  # of a camera's sigma; print is far rougher than its paper
-_CHANCE_SKEW = 0.05
+_PASSING = (0.6, 1.1)  # sigma over the step of JPEG: from where grain starts to pass, to where it all does
+_CHANCE_SKEW = 0.05  # the most that Gaussian grain shows
 _CHANCE_UNEVENNESS = 1.5  # over the root of the number of blocks
-_USUAL_SHARE, _SOME_DOUBT = 0.01, 0.5
+_USUAL_SHARE = 0.01  # of the variance, for a camera's grain
+_SOME_DOUBT = 0.5
 _GAUSSIAN_ALLOWANCE = 2.0  # in the logarithm of the margin, for each unit of skew
-_MARGINS = (0.3, 3.2)
+_MARGINS = (0.3, 3.2)  # the least and the most
 _THRESHOLD = 2.7  # in sigmas: about where a method stops removing a coefficient
 _MARGIN_BLOCKS = 600
 
@@ -27,7 +25,7 @@ class Evidence(NamedTuple):
     patchiness: float  # of those blocks
     blank: float  # as `blank_share` gives it
     curve_range: float  # the greatest sigma of its curve over the least; 1 without a curve
-    peaky: bool  # whether a few peaks tower over the rest of the picture, as stars do
+    stars: bool  # whether they crowd the picture
     white_floor: float  # from 0 to 1: how clearly there is white noise beneath the grain
     shared: bool  # whether channels have it in common
     quantisation: float  # the step of JPEG compression in the image's units, or 0
@@ -46,14 +44,20 @@ class Evidence(NamedTuple):
         """At 1, the grain is left to the scene. A mistake costs more where it is more of the picture."""
         allowed = FITTED["most_unevenness"] * max(self.share, _SMALL_SHARE) ** -FITTED["share_power"]
         allowed *= FITTED["unevenness_if_compressed"] ** self.hidden
-        return (
-            (self.unevenness + _CHANCE_UNEVENNESS / self.blocks**0.5) / allowed
-            + FITTED["doubt_per_patchiness"]
-            * max(self.patchiness - float(np.interp(self.hidden, (0, 1), _USUAL_PATCHINESS)), 0)
-            + FITTED["doubt_per_blank"] * max(self.blank - _USUAL_BLANK, 0) * (1 - self.hidden)
-            + max(self.curve_range / _USUAL_RANGE - 1, 0) * (1 - self.hidden)
-            # Grain that is skewed like the peaks above it is likely to be fainter peaks.
-            + FITTED["doubt_among_peaks"] * max(self.skew - _CHANCE_SKEW, 0) * self.peaky
+        chance = _CHANCE_UNEVENNESS / self.blocks**0.5
+        patchiness = np.interp(
+            self.hidden, (0, 1), (FITTED["usual_patchiness"], FITTED["compressed_patchiness"])
+        )
+        # JPEG makes blank areas and steep curves out of real noise too.
+        as_print = FITTED["doubt_per_blank"] * max(self.blank - FITTED["usual_blank"], 0)
+        as_print += max(self.curve_range / FITTED["usual_curve_range"] - 1, 0)
+        # Grain that is skewed like the stars above it is likely to be fainter stars.
+        as_stars = FITTED["doubt_among_stars"] * max(self.skew - _CHANCE_SKEW, 0) * self.stars
+        return float(
+            (self.unevenness + chance) / allowed
+            + FITTED["doubt_per_patchiness"] * max(self.patchiness - patchiness, 0)
+            + as_print * (1 - self.hidden)
+            + as_stars
             + FITTED["doubt_from_white_floor"] * self.white_floor
         )
 
@@ -76,14 +80,12 @@ class Evidence(NamedTuple):
         logarithm = (
             FITTED["margin_per_skew"] * min(abs(self.skew), 1) + FITTED["margin_if_hidden"] * self.hidden
         )
-        logarithm += FITTED["margin_if_smooth"] - FITTED["margin_per_detail"] * np.log(
-            removed(2) / removed(1)
-        )
+        detail = np.log(removed(2) / removed(1))
+        logarithm += FITTED["margin_if_smooth"] - FITTED["margin_per_detail"] * detail
         if self.shared or self.quantisation:
             # The fainter a camera's grain, the more of it its own noise reduction has flattened.
-            logarithm += FITTED["margin_if_camera"] - FITTED["margin_per_share"] * np.log(
-                self.share / _USUAL_SHARE
-            )
+            strength = np.log(self.share / _USUAL_SHARE)
+            logarithm += FITTED["margin_if_camera"] - FITTED["margin_per_share"] * strength
         else:  # there is no reason to take less than was measured, nor much more
             logarithm = np.clip(logarithm, 0, _GAUSSIAN_ALLOWANCE * abs(self.skew))
         fading = FITTED["margin_per_doubt"] * max(self.doubt - _SOME_DOUBT, 0)

@@ -19,6 +19,10 @@ RAYLEIGH = (
 SPECKLE = (
     "Its noise is taken to be in proportion to brightness, as speckle is, and is measured in the logarithm."
 )
+STARS = (
+    "It is full of narrow peaks whose heights follow a power law, as those of stars do, "
+    "so the darkest pixels between them set the level."
+)
 NO_BLOCKS = "The image is too thin or has too many gaps for blocks, so neighbouring pixels were compared."
 
 

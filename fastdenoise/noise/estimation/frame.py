@@ -9,6 +9,7 @@ from ...arrays.layout import first_identical
 from ..kinds import PoissonGaussian, Speckle
 from ..model import Kind, NoiseModel
 from . import explain
+from .bars import without_bars
 from .blocks import SIDE, SMALL_SIDE, Blocks, Cut, patchiness
 from .compression import quantisation_step
 from .findings import Findings
@@ -16,18 +17,16 @@ from .fitted import FITTED
 from .places import Cells
 from .processed import LOG_SKEW, WHITE_FLOOR, Source, fit_processed
 from .sample import Sample
+from .stars import as_sky_noise, is_star_field
 from .true_zero import may_be_speckle, with_rayleigh_background
 from .values import Values, has_smooth_alpha
 from .white import ChannelNoise, fit_white
 
 _MAD_TO_SIGMA = 1.4826
-_WHITE_SLOPE, _INDEPENDENT = 1.15, 1.3  # the most that white noise shows of `slope` and `shared`
 _MOST_COLOURS = 4  # more channels than this are bands, which no camera has mixed
 _MOSTLY_MISSING = 0.3  # of the pixels: so many gaps may leave no whole block
 _FEWEST_LIT = 0.01  # of the pixels, unless they are counted photons
 _FEWEST_PHOTONS = 50
-_PATCHY = 0.05  # above this `patchiness`, even the flattest blocks hold stars or letters
-_CLEARLY_LESS = 0.8  # in sigma
 _FAINTEST_SPECKLE = 1e-4  # the sigma of its logarithm
 
 
@@ -58,13 +57,14 @@ def _from_differences(sample: Sample) -> NoiseModel:
 
 def _is_crowded(blocks: Blocks, noise: ChannelNoise) -> bool:
     if (
-        noise.slope < _WHITE_SLOPE
-        or noise.shared > _INDEPENDENT
+        noise.slope < FITTED["white_slope"]
+        or noise.shared > FITTED["independent"]
         or isinstance(noise.trend.response, PoissonGaussian)
     ):
         return False
     return (
-        patchiness(blocks.coefficients, np.flatnonzero(blocks.usable)[noise.trend.levels.measured]) > _PATCHY
+        patchiness(blocks.coefficients, np.flatnonzero(blocks.usable)[noise.trend.levels.measured])
+        > FITTED["crowded"]
     )
 
 
@@ -79,7 +79,7 @@ def _least_noise(
         for number, c in enumerate(crowded):
             if (blocks := cut.blocks(number)).usable.any():
                 (small,) = fit_white([blocks], None, [picture.steps[c]], kind)
-                if small.trend.sigma < _CLEARLY_LESS * found[c].trend.sigma:
+                if small.trend.sigma < FITTED["less_between"] * found[c].trend.sigma:
                     trend = small.trend._replace(
                         brightness=small.trend.brightness * blocks.unit / channels[c].unit
                     )
@@ -102,16 +102,17 @@ def _with_processed(
     floor_slope = sorted(noise.floor_slope for noise in whites.values())[(len(whites) - 1) // 2]
     step = min((picture.steps[c] for c in whites if picture.steps[c]), default=0.0)
     shared = (
-        1 < len(whites) <= _MOST_COLOURS and max(noise.shared for noise in whites.values()) > _INDEPENDENT
+        1 < len(whites) <= _MOST_COLOURS
+        and max(noise.shared for noise in whites.values()) > FITTED["independent"]
     )
     for group in [(*whites,)] if shared else [(c,) for c in whites]:
         first = whites[group[0]]
-        sloped = (shared or first.slope > _WHITE_SLOPE) and floor_slope > WHITE_FLOOR
+        sloped = (shared or first.slope > FITTED["white_slope"]) and floor_slope > WHITE_FLOOR
         if first.trend.counted or not (sloped or (kind is None and first.skew < LOG_SKEW)):
             continue
-        source = Source(
-            [picture.cut.pixels[c] for c in group], kind, step, picture.quantisation, first, floor_slope
-        )
+        squares = [picture.cut.pixels[c] for c in group]
+        stars = is_star_field(picture.cut.complete(group[len(group) // 2]))
+        source = Source(squares, kind, step, picture.quantisation, first, floor_slope, stars)
         if processed := fit_processed([channels[c] for c in group], picture.cells, source):
             found.reasons |= {c: explain.processed(processed, whites[c]) for c in group}
             if processed.evidence.convincing:
@@ -166,7 +167,7 @@ def _fit_channels(
     whites = _least_noise(picture, channels, kind)
     blown_out = all(values[c].blown_out for c in channels)
     for c, white in [*whites.items()]:
-        if values[c].sharp and not picture.quantisation and white.slope > _WHITE_SLOPE:
+        if values[c].sharp and not picture.quantisation and white.slope > FITTED["white_slope"]:
             found.reasons[c] = explain.DRAWN
             del whites[c]
         elif _is_marks(channels[c], white):
@@ -177,9 +178,14 @@ def _fit_channels(
             found.reasons[c] = explain.white(white) if white.trend.trusted else explain.BLOWN_OUT
             found.noise |= {c: white} if white.trend.trusted else {}
             del whites[c]
+        elif sky := as_sky_noise(picture.cut.complete(c), channels[c], white):
+            found.noise[c], found.reasons[c] = sky, explain.STARS
+            del whites[c]
         elif kind is None and may_be_speckle(channels[c], white.first or white.trend):
             speckle = _as_speckle(picture, c)
-            if speckle.processed or any(noise.slope < _WHITE_SLOPE for noise in speckle.noise.values()):
+            if speckle.processed or any(
+                noise.slope < FITTED["white_slope"] for noise in speckle.noise.values()
+            ):
                 found.update(speckle)
                 del whites[c]
     if kind == "white":
@@ -196,6 +202,7 @@ def fit(sample: Sample, kind: Kind | None = None) -> NoiseModel:
     """One model for all regions of a sample: of the given kind, or the simplest that fits."""
     if min(len(sample.rows), len(sample.columns)) < SIDE:
         return _from_differences(sample)
+    sample = without_bars(sample)
     cut = Cut.of(sample, SIDE)
     values = [Values.of(squares) for squares in cut.pixels]
     steps, quantisation = [found.step for found in values], 0.0

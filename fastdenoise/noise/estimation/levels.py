@@ -10,13 +10,11 @@ import numpy as np
 
 from .fitted import FITTED
 
-_FLATTEST, _FLATTER = 0.2, 0.6  # shares of a group's blocks
-_USUAL_UNEVENNESS = 0.2
-_POOLED_TEXTURE, _POOLED_UNEVENNESS = 0.08, 0.7  # up to these, the flatter blocks are measured too
-_POOLED_SLOPE = 1.2  # a detector's own bandwidth may give noise this much more middle than fine power
-_FAR_TEXTURE = 0.1
-_STRIPE_DISTRUST, _FAINT_DISTRUST = 5.0, 2.0
-_GOLDEN = 0.618034
+_FLATTEST, _FLATTER = 0.2, 0.6  # the shares of a group's blocks at which its first two tiers end
+_GOLDEN = 0.618034  # its multiples spread evenly over any interval
+_TINY = 1e-12  # keeps powers of zero out of quotients and logarithms
+_MOST_SHARED = 30  # fine power over the channel's own part of it; a smaller part is lost in chance
+_MOST_EXCESS = 3  # texture with more middle power than this is too coarse to leak any further
 NO_LIMIT = 10.0
 """An error, in natural logarithms, that allows any value."""
 _OUTLYING = 3.0  # errors; the cost of a worse misfit grows only linearly
@@ -72,6 +70,66 @@ def ranks(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     return result / sizes[groups]
 
 
+class _Tiers(NamedTuple):
+    """Each group's blocks in three tiers: the flattest, the flatter and the rest."""
+
+    numbers: np.ndarray  # for each block, its tier
+    counts: np.ndarray  # (3, groups)
+    sums: np.ndarray  # (5, 3, groups): of the blocks' powers
+    sparse: np.ndarray  # bool for each group
+
+    @classmethod
+    def of(cls, powers: Powers, groups: np.ndarray, count: int) -> "_Tiers":
+        rank = ranks(groups, powers.bands[RANKING])
+        sparse = np.bincount(groups, powers.sparse, count) > np.bincount(groups, None, count) / 2
+        # A block with fewer photons is no flatter, so those of sparse groups are dealt out blindly.
+        rank[sparse[groups]] = np.arange(np.count_nonzero(sparse[groups])) * _GOLDEN % 1 * _FLATTER
+        numbers = (rank >= _FLATTEST).astype(np.intp) + (rank >= _FLATTER)
+        cells = numbers * count + groups
+        counts = np.bincount(cells, minlength=3 * count).reshape(3, count)
+        sums = np.array([np.bincount(cells, band, 3 * count) for band in powers.bands])
+        return cls(numbers, counts, sums.reshape(-1, 3, count), sparse)
+
+    def mean(self, *weights: float | np.ndarray) -> np.ndarray:
+        """``(5, groups)``: the mean powers of the tiers that have a weight of 1."""
+        total = sum(weight * self.sums[:, tier] for tier, weight in enumerate(weights))
+        count = sum(weight * self.counts[tier] for tier, weight in enumerate(weights))
+        return total / np.maximum(count, 1) + _TINY
+
+    @property
+    def unevenness(self) -> np.ndarray:
+        return np.log(self.mean(0, 1)[FINE] / self.mean(1)[FINE]).clip(0)
+
+    @property
+    def pooled(self) -> np.ndarray:
+        """Whether a group's flatter blocks look as much like pure noise as its flattest, and so can join them."""
+        flattest, flatter = self.mean(1), self.mean(0, 1)
+        slope = (flattest[MIDDLE] / flattest[OWN].clip(_TINY)).clip(1, FITTED["pooled_slope"])
+        white = flatter[MIDDLE] < (1 + FITTED["pooled_texture"]) * slope * flatter[OWN]
+        return (white & (self.unevenness < FITTED["pooled_unevenness"])) | self.sparse
+
+
+def _distrust_in_cells(
+    tiers: _Tiers, fine: np.ndarray, chance: np.ndarray, contrast: np.ndarray
+) -> np.ndarray:
+    """``texture_distrust`` for the cells of a map.
+
+    Fine, even texture is common at a low contrast, and rare at a high one. There, how much of a cell's texture is
+    fine can be read from what its rougher blocks add.
+    """
+    added = tiers.mean(0, 1, 1) - tiers.mean(1)
+    fine_share = (added[FINE] + chance * fine).clip(0) / (added[MIDDLE] - added[FINE]).clip(_TINY)
+    strong = np.interp(np.sqrt(fine / contrast) / FITTED["faint_texture"], (1, 2), (0, 1))
+    return strong * fine_share.clip(FITTED["least_distrust"], 1) + (1 - strong) * FITTED["faint_distrust"]
+
+
+def _doubt_far_levels(texture: np.ndarray, fine: np.ndarray, usual_range: float) -> None:
+    """Far above the quiet levels, one that looks like noise counts only if all on the way up to it do too."""
+    order = np.argsort(fine)
+    far = order[fine[order] > usual_range * fine[order[len(order) // 4]]]
+    texture[far] = np.maximum.accumulate(texture[far]) + FITTED["far_texture"]
+
+
 class Levels(NamedTuple):
     """An entry for each group. Errors are in natural logarithms of the variance."""
 
@@ -89,64 +147,40 @@ class Levels(NamedTuple):
         cls, powers: Powers, groups: np.ndarray, count: int, contrast: np.ndarray | None = None
     ) -> "Levels":
         """For the cells of a map, ``contrast`` is the picture's variance in each one's units."""
-        rank, sizes = ranks(groups, powers.bands[RANKING]), np.bincount(groups, minlength=count)
-        if powers.sparse.any():
-            sparse = (np.bincount(groups, powers.sparse, count) > sizes / 2)[groups]
-            rank[sparse] = np.arange(np.count_nonzero(sparse)) * _GOLDEN % 1 * _FLATTER
-        # Sums and counts for the flattest blocks, the flatter ones and the rest.
-        tiers = (rank >= _FLATTEST).astype(np.intp) + (rank >= _FLATTER)
-        cells = tiers * count + groups
-        counts = np.bincount(cells, minlength=3 * count).reshape(3, count)
-        sums = np.array([np.bincount(cells, band, 3 * count) for band in powers.bands]).reshape(-1, 3, count)
-        flattest, flatter = (sums[:, tier] / np.maximum(counts[tier], 1) + 1e-12 for tier in (0, 1))
-        unevenness = np.log(flatter[FINE] / flattest[FINE]).clip(0)
-        # Where the flatter blocks are pure noise as well, they make the figure more exact.
-        flattest_slope = (flattest[MIDDLE] / flattest[OWN].clip(1e-12)).clip(1, _POOLED_SLOPE)
-        pooled = flatter[MIDDLE] < (1 + _POOLED_TEXTURE) * flattest_slope * flatter[OWN]
-        pooled &= unevenness < _POOLED_UNEVENNESS
-        pooled |= np.bincount(groups, powers.sparse, count) > sizes / 2
-        used = counts[0] + pooled * counts[1]
-        bands = (sums[:, 0] + pooled * sums[:, 1]) / np.maximum(used, 1) + 1e-12
+        tiers, trust = _Tiers.of(powers, groups, count), powers.trust
+        pooled, unevenness = tiers.pooled, tiers.unevenness
+        bands = tiers.mean(1, pooled)
+        fine = bands[FINE]
+        own = bands[OWN] = bands[OWN].clip(fine / _MOST_SHARED, fine)
+        blocks = tiers.counts[0] + pooled * tiers.counts[1]
+        chance = np.sqrt(2 / (trust.coefficients * trust.independence * blocks + 1e-3))
 
-        fine, trust = bands[FINE], powers.trust
-        own = bands[OWN] = bands[OWN].clip(fine / 30, fine)
-        chance = np.sqrt(2 / (trust.coefficients * trust.independence * used + 1e-3))
+        # Four signs of texture, each 0 for pure noise.
         excess = (bands[MIDDLE] / fine - 1).clip(0)
+        shared = fine / own - 1
         stripes = (fine / bands[BROAD] - 1 - chance).clip(0)
-        leak = FITTED["texture_leak"] * (excess - chance).clip(0, 3) + stripes
-        distrust = FITTED["texture_distrust"]
-        if contrast is not None:
-            # Fine, even texture is common at a low contrast, and rare at a high one. There, how much of a cell's
-            # texture is fine can be read from what its rougher blocks add.
-            added = sums[:, 1:].sum(1) / np.maximum(counts[1:].sum(0), 1) - flattest
-            reach = (added[FINE] + chance * fine).clip(0) / (added[MIDDLE] - added[FINE]).clip(1e-12)
-            strong = np.interp(
-                np.sqrt(fine / contrast), (FITTED["faint_texture"], 2 * FITTED["faint_texture"]), (0, 1)
-            )
-            distrust = (
-                strong * reach.clip(FITTED["least_distrust"], 1) + (1 - strong) * _FAINT_DISTRUST * distrust
-            )
-        texture = distrust * (excess + fine / own - 1) + _STRIPE_DISTRUST * stripes
-        texture += trust.distrust * (unevenness - _USUAL_UNEVENNESS).clip(0)
-        if trust.usual_range < np.inf:
-            # Far above the quiet levels, one that looks like noise counts only if all on the way up to it do too.
-            order = np.argsort(fine)
-            order = order[fine[order] > trust.usual_range * fine[order[count // 4]]]
-            texture[order] = np.maximum.accumulate(texture[order]) + _FAR_TEXTURE
-        above = np.hypot(chance * np.sqrt(fine / own), trust.base_error)
-        below = np.hypot(
-            np.hypot(above, FITTED["white_texture"]), np.log((1 - texture).clip(np.exp(-NO_LIMIT)))
+        uneven = (unevenness - FITTED["usual_unevenness"]).clip(0)
+        distrust = (
+            FITTED["texture_distrust"]
+            if contrast is None
+            else _distrust_in_cells(tiers, fine, chance, contrast)
         )
-        measured = np.flatnonzero(tiers <= pooled[groups])
+        texture = distrust * (excess + shared) + FITTED["stripe_distrust"] * stripes + trust.distrust * uneven
+        _doubt_far_levels(texture, fine, trust.usual_range)
+
+        # The part of the fine power that is likely to be texture comes off. What may be texture widens the error.
+        leak = FITTED["texture_leak"] * (excess - chance).clip(0, _MOST_EXCESS) + stripes
+        error = np.hypot(chance * np.sqrt(fine / own), trust.base_error)
+        noise_share = (1 - texture).clip(np.exp(-NO_LIMIT))
         return cls(
-            own / (1 + leak),
-            np.hypot(above, np.log1p(leak)),
-            below,
-            texture,
-            unevenness,
-            bands,
-            groups,
-            measured,
+            variances=own / (1 + leak),
+            above=np.hypot(error, np.log1p(leak)),
+            below=np.hypot(np.hypot(error, FITTED["white_texture"]), np.log(noise_share)),
+            texture=texture,
+            unevenness=unevenness,
+            bands=bands,
+            groups=groups,
+            measured=np.flatnonzero(tiers.numbers <= pooled[groups]),
         )
 
     @property
@@ -157,9 +191,8 @@ class Levels(NamedTuple):
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Of a property of the blocks, over those that were measured in each group."""
         members, count = self.groups[self.measured], len(self.variances)
-        return np.bincount(members, values[self.measured], count) / np.maximum(
-            np.bincount(members, None, count), 1
-        )
+        sizes = np.bincount(members, None, count).clip(1)
+        return np.bincount(members, values[self.measured], count) / sizes
 
     def misfits(self, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logarithm of a model's variances over the measured ones, and the weight that each deserves."""
@@ -174,10 +207,9 @@ class Levels(NamedTuple):
 
     def scaled(self, shapes: np.ndarray) -> np.ndarray:
         """The multiple of each row that fits best."""
+        # Reweighted least squares, from just above the lowest level: each is a firm upper limit.
         model = shapes * (self.variances / shapes).min(-1, keepdims=True) * 1.001
         for _ in range(6):
             misfit, weights = self.misfits(model)
-            model = model * np.exp(
-                -(weights * misfit).sum(-1, keepdims=True) / weights.sum(-1, keepdims=True)
-            )
+            model = model / np.exp(np.average(misfit, -1, weights, keepdims=True))
         return model

@@ -8,21 +8,17 @@ import scipy
 
 from ..kinds import Curve
 from . import texture
-from .blocks import Blocks, Cut
+from .blocks import CLIPPED, Blocks, Cut
 from .brightness import Trend
 from .fitted import FITTED
 from .levels import FINE, MIDDLE, NO_LIMIT, Levels, Powers
 
 _CELL, _MOST_CELLS = 32, 12  # pixels of the sample, and cells along one side
-_CLEAR_RATIO = 1.25  # in variance; a level that is nearer to the typical one costs too little to matter
-_CLEAR_ERRORS = 2.0
-_MOST_ERRORS, _EVIDENCE = 5.0, 4.0  # so that it takes two cells at least
+_CLEAR_ERRORS = 2.0  # a cell that is off by more standard errors is evidence that the level varies
+_MOST_ERRORS = 5.0  # one cell counts up to this many, so that it takes two at least
+_EVIDENCE = 4.0  # the sum of those excesses that calls for a map
 _FEWEST_CELLS = 6
 _WIDE_RANGE = 10.0  # in variance: a trend this steep may be a quiet border instead
-_SOME_TEXTURE = 0.25  # if nearly every cell has more than this share of it, a map would follow it
-_PREFERENCE = 0.93  # a factor on the deviance of the likelier explanation
-_CLIPPED = 0.1  # of a cell's pixels
-_NEIGHBOUR_ERROR = 0.2  # how much the logarithm of the variance usually differs from that of the cells around
 _EDGE_RATIO = 6.0  # in variance: a greater one between neighbours is an edge, such as that of a letterbox
 _LEAST_LEVEL = 1e-3  # in variance
 
@@ -57,15 +53,17 @@ class Cells(NamedTuple):
 def _varies(levels: Levels) -> bool:
     """Whether some cells clearly rule out a variance of 1."""
     noise_share = (1 - levels.texture).clip(1e-3)
-    too_quiet = -np.log(levels.variances * _CLEAR_RATIO) / levels.above
-    too_noisy = np.log(levels.variances * noise_share / _CLEAR_RATIO) * noise_share**0.5 / levels.above
+    too_quiet = -np.log(levels.variances * FITTED["clear_ratio"]) / levels.above
+    too_noisy = (
+        np.log(levels.variances * noise_share / FITTED["clear_ratio"]) * noise_share**0.5 / levels.above
+    )
     errors = np.maximum(too_quiet, too_noisy)
     return bool((errors.clip(_CLEAR_ERRORS, _MOST_ERRORS) - _CLEAR_ERRORS).sum() > _EVIDENCE)
 
 
 def _smooth(levels: Levels, shape: tuple[int, ...]) -> np.ndarray:
     """Each cell's variance: that of its trusted neighbours, moved towards its own as far as that is trusted."""
-    trust = (1 / (levels.below**2 + _NEIGHBOUR_ERROR**2) ** 2).reshape(shape)
+    trust = (1 / (levels.below**2 + FITTED["neighbour_error"] ** 2) ** 2).reshape(shape)
 
     def spread(values: np.ndarray) -> np.ndarray:
         return (scipy.ndimage.gaussian_filter(values, 0.8, mode="nearest") + 1e-3 * values.mean()).ravel()
@@ -76,7 +74,7 @@ def _smooth(levels: Levels, shape: tuple[int, ...]) -> np.ndarray:
     around *= spread(trust * (own / around.reshape(shape)).clip(0.5, 2)) / spread(trust)
     misfit = np.log(around / levels.variances)
     errors = np.where(misfit > 0, levels.above, levels.below)
-    shift = misfit * errors**2 / (errors**2 + _NEIGHBOUR_ERROR**2)
+    shift = misfit * errors**2 / (errors**2 + FITTED["neighbour_error"] ** 2)
     lowest = np.log((1 - levels.texture).clip(1e-9)) - levels.above
     return own * np.exp(shift.clip(lowest, _CLEAR_ERRORS * levels.above)).reshape(shape)
 
@@ -127,7 +125,7 @@ def _is_likelier(channel: _Channel, level: Trend, alone: np.ndarray, trend: Tren
     # No sensor's noise leaps from one brightness to the next. Any other trend is the likelier explanation.
     steps = trend.levels.variances[1:] / trend.levels.variances[:-1]
     leaps = isinstance(trend.response, Curve) and steps.max() > _WIDE_RANGE
-    return without < with_trend * (1 / _PREFERENCE if leaps else _PREFERENCE)
+    return without < with_trend * (1 / FITTED["preference"] if leaps else FITTED["preference"])
 
 
 def fit_with_places(
@@ -141,14 +139,11 @@ def fit_with_places(
     """The trend, and a grid of variances relative to it; None if the trend holds ``everywhere``."""
     numbers = cells.numbers[chosen]
     extremes = np.bincount(numbers, (blocks.at_floor + blocks.at_top)[chosen], cells.size)
-    clipped = extremes >= _CLIPPED * np.bincount(numbers, None, cells.size)
+    clipped = extremes >= CLIPPED * np.bincount(numbers, None, cells.size)
     if everywhere.counted or cells.size < _FEWEST_CELLS or clipped.mean() > 0.5:
         return everywhere, None
     channel = _Channel(blocks, chosen, powers, numbers, clipped, float(blocks.means[chosen].var()) + 1e-12)
     trend, levels = everywhere, channel.levels(everywhere)
-    if np.quantile(np.minimum(levels.slopes - 1, levels.texture)[~clipped], 0.25) > _SOME_TEXTURE:
-        return everywhere, None
-
     varies, variances = _varies(levels), channel.variances(trend)
     grid = _smooth(levels, cells.shape) if varies else np.ones(cells.shape)
     candidates = [(trend, grid)] if varies else []

@@ -24,21 +24,16 @@ LOG_SKEW = -0.3
 """Noise that is skewed further down was compressed by a logarithm or a tone curve."""
 WHITE_FLOOR = 1.2
 """Up to this ratio of middle to fine power, the plainest part of a picture shows white noise."""
-_FEWEST_BLOCKS, _SOME_BLOCKS = 16, 400
+_FEWEST_BLOCKS = 16
+_SOME_BLOCKS = 400  # enough for a rough spectrum, or for the colour axes
 _SATURATED = 0.3  # of a block
-_BASE_ERROR = 0.15
+_BASE_ERROR = 0.15  # as in `Trust`
 _INDEPENDENT_COEFFICIENTS = 10  # in the middle band, where a falling spectrum makes a few of them count most
-_EVEN_CELLS = 0.07
 _FINER = np.isin(orders(SIDE), (5, 7))  # texture reaches these less than the whole middle band
-_CORNER = orders(SIDE) > 10
-_PLAIN_BIN = (
-    2.5  # a bin whose flattest blocks have more than this multiple of the fitted variance is all texture
-)
+_CORNER = orders(SIDE) > 10  # the very finest frequencies
 _CALM = 0.3  # of each bin's blocks
-_PEAKY = 6.0
 _ROUNDING = 0.5  # in steps: a white floor under this is the rounding of the pixels
 _FLAT_CORNER = (1.1, 1.3)  # ratios of coarser to finer power
-_FAR_ABOVE_FLOOR = 15  # in variance: more than the grain of a photograph is above mild white noise
 _NO_STRONGER = 1.4  # in sigma
 
 
@@ -51,6 +46,7 @@ class Source(NamedTuple):
     quantisation: float  # the step of JPEG compression, or 0
     white: ChannelNoise  # the least noise that fits the first of them
     floor_slope: float  # as in `ChannelNoise`, for the whole image
+    stars: bool  # whether they crowd the picture
 
 
 class Processed(NamedTuple):
@@ -86,7 +82,7 @@ def _fit_channel(
     powers = Powers.of(rough, middles, middles, trust)
     fit = functools.partial(fit_trend, blocks, chosen, step=0.0, kind=kind)
     # A map would follow texture too, unless the grain is quite even within each cell.
-    if np.median(Levels.of(powers, cells.numbers[chosen], cells.size).unevenness) < _EVEN_CELLS:
+    if np.median(Levels.of(powers, cells.numbers[chosen], cells.size).unevenness) < FITTED["even_cells"]:
         powers = powers._replace(trust=trust._replace(base_error=_BASE_ERROR / 2))
         return ChannelNoise(*fit_with_places(fit(powers), fit, blocks, chosen, powers, cells))
     levels = Levels.of(powers, bins := brightness_bins(blocks.means[chosen]), bins.max() + 1)
@@ -133,20 +129,14 @@ def _white_floor(quietest: np.ndarray, source: Source, unevenness: float) -> flo
     """From the flat blocks' power in the quietest plane, in squared steps between values."""
     _, middle, fine = (quietest[band].mean() + 1e-20 for band in bands(SIDE))
     slope = min(middle / fine if fine > _ROUNDING**2 else np.inf, source.floor_slope)
-    # Smooth noise has a flat corner too, over the picture's own. So that counts only against uneven grain.
+    # Smooth noise has a flat corner too, over the picture's own. So that counts only against uneven grain,
+    # or among stars, which optics have blurred before the sensor added its noise.
     corner = quietest[_CORNER].mean() + 1e-20
-    flat_corner = (
-        np.interp(fine / corner, _FLAT_CORNER, (1, 0))
-        * (corner > 1)
-        * min(FITTED["corner_doubt"] * unevenness, 1)
-    )
-    flat_corner *= quietest[1:].mean() < _FAR_ABOVE_FLOOR * corner
+    flat_corner = np.interp(fine / corner, _FLAT_CORNER, (1, 0)) * (corner > 1)
+    if not source.stars:
+        flat_corner *= min(FITTED["corner_doubt"] * unevenness, 1)
+        flat_corner *= quietest[1:].mean() < FITTED["far_above_floor"] * corner
     return float(max(np.interp(slope, (WHITE_FLOOR, FITTED["sloped_floor"]), (1, 0)), flat_corner))
-
-
-def _is_peaky(means: np.ndarray) -> bool:
-    middle, bright, brightest = np.quantile(means, (0.5, 0.9, 1))
-    return bool(brightest - middle > _PEAKY * (bright - middle))
 
 
 def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Processed | None:
@@ -169,7 +159,7 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
     lead = len(channels) // 2
     levels = found[lead].trend.levels
     excess = levels.variances / levels.mean(variances[lead])
-    plain = np.flatnonzero((excess < _PLAIN_BIN * max(excess.min(), 1))[levels.groups])
+    plain = np.flatnonzero((excess < FITTED["plain_bin"] * max(excess.min(), 1))[levels.groups])
     flat = plain[np.isin(plain, levels.measured)]
     mixes = _principal_axes(even[:, flat[:: len(flat) // _SOME_BLOCKS + 1]][..., orders(SIDE) > 1])
     planes = np.einsum("pc,cbf->pbf", mixes.astype(np.float32), even) if shared else even
@@ -193,20 +183,22 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         [(blocks.at_floor[chosen], blocks.at_top[chosen]) for blocks in channels]
     ).swapaxes(0, 1)
     contrast = np.mean([blocks.variance(chosen) for blocks in channels] / variances.mean(1))
+    # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
+    from_clipping = float((at_floor + at_top).mean()) * shared
+    curve = trends[lead].response
     evidence = Evidence(
-        unevenness,
-        float(factors.mean() / contrast),
-        pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < UNCLIPPED))),
-        # Clipping makes a photograph's noise patchy, by about the share of its pixels that are clipped.
-        max(patchiness(planes[0], np.flatnonzero(calm)) - float((at_floor + at_top).mean()) * shared, 0),
-        min(blank_share(squares, trend.sigma) for squares, trend in zip(source.squares, trends, strict=True)),
-        max(curve.sigmas) / min(curve.sigmas) if isinstance(curve := trends[lead].response, Curve) else 1.0,
-        _is_peaky(channels[lead].means[chosen]),
-        white_floor,
-        shared,
-        source.quantisation,
-        sigma * float(factors.mean()) ** 0.5,
-        separate,
+        unevenness=unevenness,
+        share=float(factors.mean() / contrast),
+        skew=pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < UNCLIPPED))),
+        patchiness=max(patchiness(planes[0], np.flatnonzero(calm)) - from_clipping, 0),
+        blank=min(map(blank_share, source.squares, [trend.sigma for trend in trends])),
+        curve_range=max(curve.sigmas) / min(curve.sigmas) if isinstance(curve, Curve) else 1.0,
+        stars=source.stars,
+        white_floor=white_floor,
+        shared=shared,
+        quantisation=source.quantisation,
+        sigma=sigma * float(factors.mean()) ** 0.5,
+        blocks=separate,
     )
     if camera and source.kind is None:
         # Noise reduction and compression empty the flattest blocks most where there is least to see.

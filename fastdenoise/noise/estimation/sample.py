@@ -33,11 +33,17 @@ class Sample(NamedTuple):
     def channels(self) -> int:
         return len(self.regions[0].values)
 
-    def only(self, channels: list[int]) -> "Sample":
-        regions = [
-            Region(r.values[channels], None if r.gaps is None else r.gaps[channels]) for r in self.regions
-        ]
+    def _select(self, index: Any) -> "Sample":
+        regions = [Region(r.values[index], None if r.gaps is None else r.gaps[index]) for r in self.regions]
         return self._replace(regions=regions)
+
+    def only(self, channels: list[int]) -> "Sample":
+        return self._select(channels)
+
+    def crop(self, rows: slice, columns: slice) -> "Sample":
+        return self._select(np.s_[:, rows, columns])._replace(
+            rows=self.rows[rows], columns=self.columns[columns]
+        )
 
     def corners(self, side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of a grid of about ``count`` squares over all regions. None spans two tiles."""

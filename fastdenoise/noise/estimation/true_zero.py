@@ -39,7 +39,7 @@ def with_rayleigh_background(blocks: Blocks, noise: ChannelNoise) -> ChannelNois
     The result is None for any other background.
     """
     trend, unit = noise.trend, blocks.unit
-    if not isinstance(trend.response, Curve | None) or blocks.floor < 0 or not 1e-100 < unit < 1e100:
+    if not isinstance(trend.response, Curve | None) or blocks.floor < 0 or not blocks.squarable:
         return None
     means = blocks.means[blocks.usable] * unit
     dark = means <= _KNOTS[2] / _KNOTS[0] * trend.brightness[0] * unit

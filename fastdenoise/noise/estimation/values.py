@@ -7,11 +7,11 @@ import numpy as np
 _SQUARES = 300
 _FEWEST_PIXELS = 20
 _RARE_EXTREMA = 0.035  # white noise makes 2 pixels in 9 a strict extremum, and sparse photons 1 in 9
-_FEW_EXTREMA, _MANY_EXTREMA = 0.1, 0.17
+_FEW_EXTREMA, _MANY_EXTREMA = 0.1, 0.17  # just under those two shares
 _SOME_TIES, _MANY_TIES, _MOSTLY_TIES = 0.15, 0.3, 0.5
-_STEEP = 8
+_STEEP = 8  # ties for each difference of one step; rounded noise has about as many of each
 _BUSY_RANGE, _BLANK_RANGE = 1.5, 0.25  # in sigmas
-_MANY_PLATEAUS = 0.08
+_MANY_PLATEAUS = 0.08  # a few highlights give fewer
 _SMOOTH = 0.3  # of the extrema in the other channels
 
 
@@ -22,9 +22,7 @@ class Values(NamedTuple):
     extrema: float  # the share that are above all their neighbours, or below all
     ties: float  # the share that equal the next pixel
     single_steps: float  # the share that differ from it by one step
-    plateaus: float = (
-        0.0  # of all pixels in squares with detail: those amid others at the lowest or highest value
-    )
+    plateaus: float = 0.0  # of all pixels in squares with detail: those amid others at an extreme value
 
     @classmethod
     def of(cls, squares: np.ndarray) -> "Values":

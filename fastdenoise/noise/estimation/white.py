@@ -14,11 +14,11 @@ from .levels import FINE, OWN, SPARSE, Powers, Trust
 from .places import Cells, fit_with_places
 from .texture import without_texture
 
-_BASE_ERROR = 0.04
+_BASE_ERROR = 0.04  # as in `Trust`
 _MOST_PREDICTORS = 6  # the nearest channels; in a spectrum those are the most alike
-_RIDGE = 0.02
+_RIDGE = 0.02  # of each predictor's variance, as neighbouring bands are nearly the same
 _GAUSSIAN_MAGNITUDE = np.sqrt(2 / np.pi)  # the mean absolute value at a sigma of 1
-_MOST_SKEW = 1.5
+_MOST_SKEW = 1.5  # more comes from sparse photons, whose blocks are not chosen for flatness
 _ROUNDING = 0.6  # in steps: weaker white noise is the rounding of the pixels
 UNCLIPPED = 0.05
 """A block with a smaller share of clipped pixels still shows the skew of the noise."""

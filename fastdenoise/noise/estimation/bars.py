@@ -1,0 +1,40 @@
+"""Blank bars on opposite sides of a picture, as in a letterbox. They were added later, and say nothing of its noise."""
+
+import numpy as np
+
+from .sample import Sample
+
+_RUN = 16  # pixels along a line, over which roughness is averaged
+_QUIETEST = 0.05  # the quantile of the picture's runs that stands for its plainest part
+_FAR_QUIETER = (
+    3.0  # than that part, in sigma; a page's margins are no quieter than the paper between its lines
+)
+_BLANK = 1.5  # the bars' standard deviation over their mean step; pure noise gives 0.89
+_THINNEST = 4  # lines
+
+
+def _lines_between_bars(plane: np.ndarray) -> slice:
+    """The rows between a bar at the top and one at the bottom; all rows if there are no such bars."""
+    height, runs = len(plane), (plane.shape[1] - 1) // _RUN
+    if runs < 2 or height < 8 * _THINNEST:
+        return slice(None)
+    ends = np.concatenate([plane[:_THINNEST], plane[-_THINNEST:]]).astype(float)
+    if not ends.std() < _BLANK * abs(np.diff(ends)).mean():
+        return slice(None)
+    roughness = abs(np.diff(plane[:, : runs * _RUN + 1].astype(float))).reshape(height, runs, _RUN).mean(2)
+    middle = roughness[height // 4 : -height // 4, runs // 4 : runs - runs // 4]
+    if not (middle > 0).any():
+        return slice(None)
+    quiet = roughness.mean(1) * _FAR_QUIETER < np.quantile(middle[middle > 0], _QUIETEST)
+    top, bottom = int(quiet.argmin()), int(quiet[::-1].argmin())
+    bars = np.concatenate([plane[:top], plane[height - bottom :]]).astype(float)
+    if min(top, bottom) < _THINNEST or not bars.std() < _BLANK * abs(np.diff(bars)).mean():
+        return slice(None)
+    return slice(top, height - bottom)
+
+
+def without_bars(sample: Sample) -> Sample:
+    """The part of a sample that lies between any bars, as its first frame shows them."""
+    plane = sample.regions[0].values[sample.channels // 2]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return sample.crop(_lines_between_bars(plane), _lines_between_bars(plane.T))
