@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import fastdenoise as fd
+import fastdenoise_kernels as kernels
 from fastdenoise.noise.estimation import fitted
 
 from .noise_cases import Case, cases
@@ -30,7 +31,7 @@ _scores: dict[tuple[object, ...], float] = {}
 
 def _score(case: Case, model: fd.NoiseModel) -> float:
     """The gain in dB; for a clean picture, 0 unless it changed much."""
-    result = fd.denoise(case.image, noise=model, dtype="f4", threads=1)
+    result = fd.denoise(case.image, noise=model, dtype="f4")
     after, before = (min(fd.psnr(case.truth, image, data_range=255), 100) for image in (result, case.image))
     gain = after - before
     if case.kind.startswith("clean") and gain < 0:
@@ -42,6 +43,7 @@ def _score_share(task: tuple[dict[str, float], int, int]) -> list[float]:
     """Every ``count``-th case, under a table. A model that a change leaves alone is not run again."""
     table, first, count = task
     fitted.FITTED.update(table)
+    kernels.policy.threads.set(1)  # there is a process for each core
     scores = []
     for number in range(first, len(_cases), count):
         model = fd.estimate_noise(_cases[number].image)

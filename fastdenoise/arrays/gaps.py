@@ -8,6 +8,7 @@ import fastdenoise_kernels as kernels
 
 FILL_SIDE = 8
 """A constant square of this side is implausible under any noise worth removing."""
+_FILL_LINE = 16  # and so is a whole row or column of this length
 
 
 class Region(NamedTuple):
@@ -45,13 +46,29 @@ def _plane_gaps(plane: np.ndarray) -> np.ndarray | None:
     return fill if absent is None else absent if fill is None else absent | fill
 
 
-def _fill(plane: np.ndarray) -> np.ndarray | None:
+def _may_hold_square(plane: np.ndarray) -> bool:
     # Any constant square holds a whole 4x4 cell of this grid, which is far quicker to rule out.
     cells = plane[: len(plane) // 4 * 4, : plane.shape[1] // 4 * 4]
     flat = np.True_
     for y, x in ((3, 3), (1, 2), (0, 3), (3, 0), (2, 1), (0, 1), (1, 0), (2, 2), (1, 3), (3, 2)):
         if not (flat := flat & (cells[::4, ::4] == cells[y::4, x::4])).any():
-            return None
+            return False
+    return True
+
+
+def _constant_rows(plane: np.ndarray) -> np.ndarray:
+    """Their numbers. A thin border or a dead line is a fill too, though it holds no square."""
+    if plane.shape[1] < _FILL_LINE:
+        return np.arange(0)
+    some = plane[:, :: plane.shape[1] // 8]
+    rows = np.flatnonzero((some == some[:, :1]).all(1))
+    return rows[(plane[rows] == plane[rows, :1]).all(1)]
+
+
+def _fill(plane: np.ndarray) -> np.ndarray | None:
+    rows, columns = _constant_rows(plane), _constant_rows(plane.T)
+    if not (len(rows) or len(columns) or _may_hold_square(plane)):
+        return None
     joined = np.zeros((2, *plane.shape), bool)
     np.equal(plane[:, :-1], plane[:, 1:], out=joined[0, :, :-1])
     np.equal(plane[:-1], plane[1:], out=joined[1, :-1])
@@ -59,10 +76,11 @@ def _fill(plane: np.ndarray) -> np.ndarray | None:
     for reach in (1, 2, 3):  # together they span FILL_SIDE - 1 steps
         seeds = seeds[reach:] & seeds[:-reach]
         seeds = seeds[:, reach:] & seeds[:, :-reach]
-    if not seeds.any():
-        return None
     state = np.zeros(plane.shape, np.uint8)
     state[: len(seeds), : seeds.shape[1]] = seeds
+    state[rows] = state[:, columns] = kernels.regions.SEED
+    if not state.any():
+        return None
     kernels.regions.grow_fill(1, state.reshape(-1), joined.reshape(2, -1), plane.shape[1])
     return state == kernels.regions.FILL
 

@@ -1,5 +1,6 @@
 """Which axes are channels, rows and columns, and which a stack of frames."""
 
+import itertools
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import ArrayLike
 
 ChannelAxis: TypeAlias = int | Literal["auto"] | None
 _MOST_IMPLIED_CHANNELS = 4
+THINNEST = 8
+"""The least side of a frame that holds a patch."""
 
 
 def as_image(image: ArrayLike, name: str = "image", *, allow_complex: bool = False) -> np.ndarray:
@@ -32,22 +35,38 @@ def check_image(array: Any, name: str = "image", *, allow_complex: bool = False)
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
 
 
-def find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
-    if channel_axis is None:
-        return None
-    if isinstance(channel_axis, str) and channel_axis == "auto":
-        if len(shape) == 2:
-            return None
-        if shape[-1] <= _MOST_IMPLIED_CHANNELS:
-            return len(shape) - 1
-        if 2 * shape[-1] < min(shape[-3:-1]):
-            raise ValueError(
-                f"the last axis of shape {shape} could be channels or columns: "
-                "pass channel_axis=-1 for channels, or channel_axis=None for a stack"
-            )
-        return None
-    if isinstance(channel_axis, bool) or not isinstance(channel_axis, int | np.integer):
+def checked_channel_axis(channel_axis: ChannelAxis) -> ChannelAxis:
+    is_integer = isinstance(channel_axis, int | np.integer) and not isinstance(channel_axis, bool)
+    if not (is_integer or channel_axis is None or (isinstance(channel_axis, str) and channel_axis == "auto")):
         raise TypeError(f'channel_axis must be an integer, None or "auto", not {channel_axis!r}')
+    return channel_axis
+
+
+def _implied_channel_axis(shape: tuple[int, ...]) -> int | None:
+    if len(shape) == 2:
+        return None
+    has_channels = shape[-1] <= _MOST_IMPLIED_CHANNELS
+    if not has_channels and 2 * shape[-1] < min(shape[-3:-1]):
+        raise ValueError(
+            f"the last axis of shape {shape} could be channels or columns: "
+            "pass channel_axis=-1 for channels, or channel_axis=None for a stack"
+        )
+    *stack, rows, columns = shape[: -1 if has_channels else None]
+    if min(rows, columns) < THINNEST and any(
+        min(pair) >= THINNEST for pair in itertools.pairwise([*stack, rows])
+    ):
+        raise ValueError(
+            f"the frames of shape {shape} would be {rows}x{columns}, which is thinner than a patch. Say which axes "
+            "are which: move the rows and columns last with np.moveaxis, or pass channel_axis to keep this order"
+        )
+    return len(shape) - 1 if has_channels else None
+
+
+def find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int | None:
+    if (channel_axis := checked_channel_axis(channel_axis)) is None:
+        return None
+    if isinstance(channel_axis, str):
+        return _implied_channel_axis(shape)
     if len(shape) < 3 or not -len(shape) <= channel_axis < len(shape):
         raise ValueError(f"channel_axis={channel_axis} does not leave rows and columns in shape {shape}")
     return int(channel_axis) % len(shape)

@@ -4,70 +4,97 @@ import glob
 import itertools
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..files import FORMATS
 
 
+class Inputs(NamedTuple):
+    pairs: list[tuple[Path, Path]]  # absolute sources and targets
+    passed_over: list[Path]  # files of other types, in the folders and among the matches of the patterns
+
+
+def count_by_suffix(paths: Iterable[Path]) -> str:
+    counts = Counter(path.suffix.lower() or "without a suffix" for path in paths)
+    return ", ".join(f"{count} {suffix}" for suffix, count in counts.most_common())
+
+
+def _real(path: Path) -> Path:
+    """Unlike ``resolve``, it raises nothing for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def _is_image(path: Path) -> bool:
-    """By its name. Hidden files, such as the ``._*`` companions from macOS, are not."""
-    return (
-        path.suffix.lower() in FORMATS
-        and not path.name.startswith(".")
-        and path.is_dir() == (path.suffix.lower() == ".zarr")
-    )
+    """By its name."""
+    return path.suffix.lower() in FORMATS and os.path.isdir(path) == (path.suffix.lower() == ".zarr")
+
+
+def _is_hidden(path: Path) -> bool:
+    """Such as the ``._*`` companions from macOS."""
+    return path.name.startswith(".")
 
 
 def _walk(folder: Path, avoided: Path, seen: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    seen |= {folder.resolve()}
-    for path in sorted(folder.iterdir()):
-        if _is_image(path):
+    """All files below a folder. One that cannot be listed stands for itself, and fails when its turn comes."""
+    seen |= {_real(folder)}
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((Path(entry), entry.is_dir(follow_symlinks=False)) for entry in listing)
+    except OSError:
+        yield folder
+        return
+    for path, is_folder in entries:
+        if _is_hidden(path):
+            continue
+        if _is_image(path) or not (is_folder or os.path.isdir(path)):
             yield path
-        elif path.is_dir() and not path.name.startswith(".") and path.resolve() not in seen | {avoided}:
+        elif _real(path) not in seen | {avoided}:
             yield from _walk(path, avoided, seen)
 
 
-def _expand(given: Path, output: Path) -> list[tuple[Path, Path]]:
-    """The files behind one input, each with its path below the output folder."""
-    if given.is_dir() and not _is_image(given):
-        root, found = given, list(_walk(given, output))
-    elif given.exists():
-        root, found = given.parent, [given]
-    else:
+def _matches(pattern: Path, root: Path, output: Path) -> Iterator[Path]:
+    """The files that a pattern matches, but for earlier results and the insides of stores."""
+    results_apart = output != _real(root) and output not in _real(root).parents
+    for path in map(Path, sorted(glob.glob(str(pattern), recursive=True))):
+        in_store = any(folder.suffix.lower() == ".zarr" for folder in path.relative_to(root).parents)
+        if _is_hidden(path) or (results_apart and output in _real(path).parents):
+            continue
+        if _is_image(path) or not (in_store or (os.path.isdir(path) and os.access(path, os.R_OK))):
+            yield path
+
+
+def _expand(given: Path, output: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
+    """The files behind one input, each with its path below the output folder; and those that are passed over."""
+    if os.path.isdir(given) and not _is_image(given):
+        root, found, lack = given, [*_walk(given, output)], "holds"
+    elif os.path.lexists(given):
+        return [(given, Path(given.name))], []
+    elif glob.has_magic(str(given)):
         root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), given.parent.parts))
-        matches = [Path(match) for match in sorted(glob.glob(str(given), recursive=True))]
-        found = [
-            p
-            for p in matches
-            if _is_image(p)
-            and (
-                output == root.resolve()
-                or output not in p.resolve().parents
-                or output in root.resolve().parents
-            )
-        ]
-    if not found:
-        reason = (
-            "holds no image files"
-            if given.is_dir()
-            else "matches no image files"
-            if glob.has_magic(str(given))
-            else "does not exist"
-        )
-        raise FileNotFoundError(f"{given} {reason}")
-    return [(path, path.relative_to(root)) for path in found]
+        found, lack = [*_matches(given, root, output)], "matches"
+    else:
+        raise FileNotFoundError(f"{given} does not exist")
+    wanted = {path: _is_image(path) or os.path.isdir(path) for path in found}
+    others = [path for path in found if not wanted[path]]
+    if len(others) == len(found):
+        only = f" of a known type, only {count_by_suffix(others)}" * bool(others)
+        raise FileNotFoundError(f"{given} {lack} no image files{only}")
+    return [(path, path.relative_to(root)) for path in found if wanted[path]], others
 
 
 def _identity(path: Path) -> str:
     """Names that differ only in case or in the coding of accents are one file on many disks."""
-    return unicodedata.normalize("NFC", str(path.resolve())).casefold()
+    return unicodedata.normalize("NFC", str(_real(path))).casefold()
 
 
-def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> list[tuple[Path, Path]]:
-    """Absolute sources and targets, or an error if a result would replace an input or another result."""
-    given, resolved = [Path(path) for path in inputs], output.resolve()
-    found = [pair for path in given for pair in _expand(path, resolved)]
+def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> Inputs:
+    """Raises an error if a result would replace an input or another result."""
+    given = [Path(path) for path in inputs]
+    expanded = [_expand(path, _real(output)) for path in given]
+    found = [pair for pairs, _ in expanded for pair in pairs]
     if not found:
         raise ValueError("inputs is empty")
     names_a_file = output.suffix.lower() in FORMATS and (_is_image(output) or not output.is_dir())
@@ -86,7 +113,7 @@ def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> list[tupl
     holders = {
         _identity(folder): source
         for source, _ in found
-        for folder in {*source.resolve().parents, *(source.parent.resolve() / source.name).parents}
+        for folder in {*_real(source).parents, *(_real(source.parent) / source.name).parents}
         if folder.suffix.lower() in FORMATS
     }
     pairs: dict[str, tuple[Path, Path]] = {}
@@ -98,8 +125,10 @@ def pair_up(inputs: Iterable[str | os.PathLike[str]], output: Path) -> list[tupl
             raise ValueError(
                 f"{target} holds the input {holders[key]}, which would be lost; choose another output"
             )
-        if source.is_dir() and source.resolve() in target.resolve().parents:
+        if os.path.isdir(source) and _real(source) in _real(target).parents:
             raise ValueError(f"{target} lies inside the input {source}; choose another output")
-        if (other := pairs.setdefault(key, (source.absolute(), target))[0]).resolve() != source.resolve():
+        if _real(other := pairs.setdefault(key, (source.absolute(), target))[0]) != _real(source):
             raise ValueError(f"{other} and {source.absolute()} would both be written to {target}")
-    return list(pairs.values())
+    return Inputs(
+        [*pairs.values()], [*dict.fromkeys(path.absolute() for _, others in expanded for path in others)]
+    )

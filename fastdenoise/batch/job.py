@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from numpy.typing import DTypeLike
 
 from .. import options as checks
-from ..arrays.layout import ChannelAxis
-from ..files import FORMATS
+from ..arrays.layout import ChannelAxis, checked_channel_axis
+from ..files import FORMATS, Reading
 from ..files.source import MAX_PIXELS
 from ..noise import Kind, NoiseModel, Sigma
 from . import ledger
@@ -23,10 +23,19 @@ from .workers import run_here, run_on_cluster
 _PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def _report_line(outcome: Outcome) -> str:
+class Outcomes(list[Outcome]):
+    """One for each image file of a job."""
+
+    passed_over: list[Path]
+    """The files of other types that it came across."""
+
+
+def _report_line(outcome: Outcome, passed_over: list[Path]) -> str:
     fields = vars(outcome) | {
         "noise": [str(model) for model in outcome.noise],
         "sigma": [model.sigma for model in outcome.noise],
+        "arrays": [array._asdict() for array in outcome.arrays],
+        "passed_over": passed_over,
     }
     return json.dumps(fields, default=str) + "\n"
 
@@ -47,10 +56,11 @@ def denoise_files(
     threads: int | None = None,
     scheduler: str | None = None,
     channel_axis: ChannelAxis = "auto",
+    arrays: str | Iterable[str] | None = None,
     max_pixels: int = MAX_PIXELS,
     progress: Callable[[Outcome | None, int], object] | None = None,
     **options: Any,
-) -> list[Outcome]:
+) -> Outcomes:
     """Denoise files, folders and patterns, as ``fastdenoise run`` does.
 
     Results keep their format and metadata, and appear whole or not at all. Running a stopped job again
@@ -79,9 +89,12 @@ def denoise_files(
     scheduler : str, optional
         The address of a Dask scheduler whose workers see the same files.
     channel_axis : int, None or "auto"
-        For NPY, FITS and Zarr. Other formats state their own axes.
+        For NPY, FITS and Zarr, and for a TIFF that names no axes. Other formats state their own.
+    arrays : str or iterable of str, optional
+        The names, or patterns with ``*``, of the images to denoise in FITS, Zarr and TIFF files. The others are copied.
+        By default, all are denoised but those that the format marks as masks, errors, labels or coordinates.
     max_pixels : int
-        The largest frame to accept, its channels counted separately.
+        The largest frame to accept, its channels counted separately. A whole file may hold 2500 times that.
     progress : callable, optional
         Called with None at the start and then with each outcome, and with the number of files.
     **options
@@ -91,7 +104,8 @@ def denoise_files(
     -------
     list of Outcome
         In the order of the inputs, with ``input``, ``output``, ``status`` ("done", "skipped" or "failed"),
-        ``method``, ``seconds``, ``noise`` and ``error``.
+        ``method``, ``seconds``, ``noise``, ``error`` and ``arrays``. That has the ``name``, ``status`` and
+        ``reason`` of each item in the file. The list's ``passed_over`` has the files of other types.
 
     Examples
     --------
@@ -100,20 +114,15 @@ def denoise_files(
     ['done']
     """
     treatment = Treatment(sigma, noise, strength, method, options, boost, boost_options or {}, dtype)
-    pairs = pair_up([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(output))
+    pairs, passed_over = pair_up([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(output))
     treatment.check()
     limit = None if threads is None else checks.integer("threads", threads, 1)
-    task = Task(
-        treatment,
-        checks.flag("overwrite", overwrite),
-        checks.integer("max_pixels", max_pixels, 1),
-        channel_axis,
-        limit,
-        False,
-    )
+    names = (arrays,) if isinstance(arrays, str) else tuple(map(str, arrays or ()))
+    reading = Reading(checks.integer("max_pixels", max_pixels, 1), checked_channel_axis(channel_axis), names)
+    task = Task(treatment, reading, checks.flag("overwrite", overwrite), limit)
     if report is not None and (
         Path(report).suffix.lower() in FORMATS
-        or any(Path(report).resolve() == source.resolve() for source, _ in pairs)
+        or any(os.path.realpath(report) == os.path.realpath(source) for source, _ in pairs)
     ):
         raise ValueError(f"report must not be an image file, as {report} is")
 
@@ -128,6 +137,8 @@ def denoise_files(
         for outcome in stack.enter_context(contextlib.closing(running)):
             outcomes[outcome.output] = outcome
             if report is not None:
-                log.write(_report_line(outcome))
+                log.write(_report_line(outcome, passed_over if len(outcomes) == 1 else []))
             tell(outcome, len(pairs))
-    return [outcomes[target] for _, target in pairs]
+    result = Outcomes(outcomes[target] for _, target in pairs)
+    result.passed_over = passed_over
+    return result

@@ -1,13 +1,16 @@
 """Atomic outputs, and the records that let a rerun know which of them are its own."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import filelock
 
 FOLDER = ".fastdenoise"
 _VERSION = 1
@@ -34,38 +37,74 @@ def _record(target: Path) -> Path:
     return target.parent / FOLDER / f"{_key(target)}.json"
 
 
-def _entry(origin: dict[str, str], result: Path) -> str:
-    return json.dumps({"version": _VERSION, **origin, "output": digest(result)}, sort_keys=True)
+def why_not_current(target: Path, origin: dict[str, str]) -> str | None:
+    """None if the existing ``target`` is, unchanged, what a job with this origin wrote."""
+    try:
+        record = dict(json.loads(_record(target).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return "there is no record that fastdenoise made it"
+    if record.get("version") != _VERSION:
+        return "its record is from a later version"
+    if not (target.is_file() or target.is_dir()) or record.get("output") != digest(target):
+        return "it has changed since it was made"
+    if record.get("input") != origin["input"]:
+        return "it was made from another input, or the input has changed"
+    if record.get("settings") != origin["settings"]:
+        return "it was made from this input by other settings or another version"
+    return None
 
 
-def is_current(target: Path, origin: dict[str, str]) -> bool:
-    """Whether ``target`` is, unchanged, what a job with this origin wrote."""
-    return _record(target).is_file() and _record(target).read_bytes() == _entry(origin, target).encode()
+@contextlib.contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    """Lock a folder of unfinished files, and remove it afterwards. The system frees the lock of a killed job."""
+    lock = folder.with_suffix(".lock")
+    held = filelock.FileLock(lock, blocking=False)
+    held.acquire()
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        held.release()
+        with contextlib.suppress(OSError):
+            lock.unlink()
 
 
 def sweep(targets: Iterable[Path]) -> None:
-    """Remove what a killed job left of these outputs."""
-    targets = list(targets)
+    """Remove what killed jobs left of these outputs, and nothing that a running job holds."""
     keys = {(target.parent, _key(target)) for target in targets}
-    for folder in {target.parent for target in targets}:
+    for folder in {folder for folder, _ in keys}:
         for leftover in (folder / FOLDER).glob("*.partial"):
             if (folder, leftover.name.partition("-")[0]) in keys:
-                shutil.rmtree(leftover, ignore_errors=True)
+                with contextlib.suppress(OSError), _holding(leftover):  # a held lock raises `TimeoutError`
+                    pass
+
+
+def _replace(target: Path, draft: Path, record: Path, overwrite: bool) -> None:
+    if target.exists() and not overwrite:
+        raise FileExistsError(errno.EEXIST, "it appeared while it was being made", str(target))
+    # The record goes first: alone it is harmless, but an output without it would block a rerun.
+    record.replace(_record(target))
+    if target.is_dir() and draft.is_dir():
+        target.rename(draft.with_name("replaced"))
+    draft.replace(target)
 
 
 @contextlib.contextmanager
 def publishing(target: Path, origin: dict[str, str], overwrite: bool) -> Iterator[Path]:
     """Yield a path to write. If all goes well, it then becomes ``target`` in one step."""
-    (target.parent / FOLDER).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", f"{_key(target)}-", target.parent / FOLDER) as folder:
-        yield (draft := Path(folder, f"draft{target.suffix}"))
+    folder = target.parent / FOLDER / f"{_key(target)}-{secrets.token_hex(8)}.partial"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _holding(folder):
+        folder.mkdir()
+        yield (draft := folder / f"draft{target.suffix}")
         for part in _files(draft):
             with part.open("rb+") as file:
                 os.fsync(file.fileno())
-        if target.exists() and not overwrite:
-            raise FileExistsError(f"{target} appeared while it was being made")
-        # The record goes first: alone it is harmless, but an output without it would block a rerun.
-        _record(target).write_text(_entry(origin, draft))
-        if target.is_dir() and draft.is_dir():
-            target.rename(Path(folder, "replaced"))
-        draft.replace(target)
+        (record := folder / "record").write_text(
+            json.dumps({"version": _VERSION, **origin, "output": digest(draft)}, sort_keys=True)
+        )
+        try:
+            _replace(target, draft, record, overwrite)
+        except OSError:
+            if not target.exists() or why_not_current(target, origin):  # or else an equal job was quicker
+                raise

@@ -4,13 +4,11 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .. import files
-from ..arrays.layout import ChannelAxis
 from ..contract.signature import Settings
 from ..noise import NoiseModel
 from . import ledger
@@ -18,6 +16,14 @@ from .treatment import Treatment
 
 _SMALL_FRAME = 1 << 22  # up to this many pixels, files run side by side on one thread each
 _large_file = threading.Lock()
+
+
+class ArrayOutcome(NamedTuple):
+    """What became of one image, table or other item in a file."""
+
+    name: str
+    status: Literal["denoised", "copied", "dropped", "failed"]
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,62 +35,57 @@ class Outcome:
     status: Literal["done", "skipped", "failed"]
     method: str
     seconds: float = 0.0
-    noise: tuple[NoiseModel, ...] = ()  # one for each separate image in the file
+    noise: tuple[NoiseModel, ...] = ()  # one for each array that was denoised
     error: str | None = None
+    arrays: tuple[ArrayOutcome, ...] = ()
+
+
+def _account(part: files.Part, error: str | None) -> ArrayOutcome:
+    if error is not None:
+        return ArrayOutcome(part.name, "failed", "nothing of a file that fails is written")
+    return ArrayOutcome(
+        part.name, "dropped" if part.dropped else "copied" if part.reason else "denoised", part.reason
+    )
 
 
 @dataclass(frozen=True)
 class Task:
     treatment: Treatment
+    reading: files.Reading
     overwrite: bool
-    max_pixels: int
-    channel_axis: ChannelAxis
     threads: int | None
-    crowded: bool  # whether other files run beside this one
+    crowded: bool = False  # whether other files run beside this one
 
-    def __call__(
-        self, source: Path, target: Path, progress: Callable[[float], object] | None = None
-    ) -> Outcome:
-        started = time.perf_counter()
+    def __call__(self, source: Path, target: Path) -> Outcome:
+        started, error = time.perf_counter(), None
         found: list[NoiseModel] = []
+        parts: list[files.Part] = []
         try:
-            status, error = self._run(source, target, found, progress), None
-        except Exception as problem:  # decoders raise all kinds on damaged files, and the job goes on
-            expected = isinstance(problem, files.FileError | OSError | ValueError)
-            status, error = (
-                "failed",
-                str(problem) if expected and str(problem) else f"{type(problem).__name__}: {problem}",
-            )
-        return Outcome(
-            source, target, status, self.treatment.name, time.perf_counter() - started, tuple(found), error
-        )
+            with files.open_source(source, self.reading) as opened:
+                parts = opened.parts
+                status = self._run(opened, target, found)
+        except Exception as problem:  # the job goes on
+            status, error = "failed", files.explain(problem)
+        seconds, arrays = time.perf_counter() - started, tuple(_account(part, error) for part in parts)
+        return Outcome(source, target, status, self.treatment.name, seconds, tuple(found), error, arrays)
 
     def _run(
-        self, source: Path, target: Path, found: list[NoiseModel], progress: Callable[[float], object] | None
+        self, source: files.Source, target: Path, found: list[NoiseModel]
     ) -> Literal["done", "skipped", "failed"]:
-        with files.open_source(source, self.max_pixels, self.channel_axis) as opened:
-            origin = {
-                "input": ledger.digest(source),
-                "settings": f"{self.treatment.fingerprint} {self.channel_axis}",
-            }
-            if target.exists():
-                if ledger.is_current(target, origin):
-                    return "skipped"
-                if not self.overwrite:
-                    raise files.FileError(
-                        f"{target} exists, and was not made from this input with these settings; "
-                        "pass --overwrite to replace it"
-                    )
-            large = any(math.prod(series.shape[-3:]) > _SMALL_FRAME for series in opened.series)
-            threads = 1 if self.crowded and not large else self.threads
-            with (
-                _large_file if large else contextlib.nullcontext(),
-                ledger.publishing(target, origin, self.overwrite) as draft,
-                Settings(threads=threads).running(),
-            ):
-                files.save(
-                    opened,
-                    lambda series: self.treatment.apply(series, found, threads=threads, progress=progress),
-                    draft,
-                )
+        origin = {
+            "input": ledger.digest(source.path),
+            "settings": f"{self.treatment.fingerprint} {self.reading.channel_axis} {self.reading.arrays}",
+        }
+        if target.exists():
+            if not (reason := ledger.why_not_current(target, origin)):
+                return "skipped"
+            if not self.overwrite:
+                raise files.FileError(f"{target} exists, and {reason}; pass --overwrite to replace it")
+        large = any(math.prod(series.shape[-3:]) > _SMALL_FRAME for series in source.series)
+        with (
+            _large_file if large else contextlib.nullcontext(),
+            ledger.publishing(target, origin, self.overwrite) as draft,
+            Settings(threads=(threads := 1 if self.crowded and not large else self.threads)).running(),
+        ):
+            files.save(source, lambda series: self.treatment.apply(series, found, threads), draft)
         return "done"

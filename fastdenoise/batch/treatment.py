@@ -14,13 +14,16 @@ from .. import options
 from ..arrays import mosaic
 from ..boosting import BOOSTERS
 from ..contract.channel import convert
+from ..contract.frames import planning_only
 from ..contract.noise import checked_map, is_map, settle_noise, stated_noise
 from ..contract.signature import Settings
 from ..files import FileError, Series
-from ..files.source import can_hold
+from ..files.reserved import can_hold
 from ..methods import METHODS
 from ..noise import Kind, NoiseModel, Sigma
 from ..presets import denoise
+
+_TRIAL_SIDE, _TRIAL_SIGMAS = 24, (25, 5, 100)
 
 
 def _described(value: Any) -> Any:
@@ -34,12 +37,40 @@ def _described(value: Any) -> Any:
     return float(value) if isinstance(value, int | np.number) else value
 
 
-def _blockwise(array: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+def _blockwise(function: Callable[..., Any], *arrays: Any) -> Any:
     return (
-        function(array, *arguments)
-        if isinstance(array, np.ndarray)
-        else array.map_blocks(function, *arguments)
+        function(*arrays)
+        if isinstance(arrays[0], np.ndarray)
+        else arrays[0].map_blocks(function, *arrays[1:])
     )
+
+
+def _measurements(series: Series) -> Series:
+    """The series without its alpha, and with its reserved values masked."""
+
+    def read(index: tuple[int, ...]) -> Any:
+        frame = np.delete(series[index], series.alpha, axis=0) if series.alpha else series[index]
+        return _blockwise(series.reserved.mask, frame) if series.reserved else frame
+
+    channels, *plane = series.shape[-3:]
+    return replace(series, shape=(*series.stack, channels - len(series.alpha), *plane), read=read)
+
+
+def _storable(pixels: Any, measured: Any, series: Series, index: tuple[int, ...]) -> Any:
+    """A whole frame of the series, with its denoised ``pixels`` in place of the ``measured`` ones."""
+    if series.bits:
+        pixels = pixels.clip(0, 2**series.bits - 1)
+    if series.premultiplied:  # a colour over its alpha would be brighter than white
+        pixels = np.minimum(
+            pixels, np.maximum(series[index][series.alpha[0]], measured), dtype=pixels.dtype, casting="unsafe"
+        )
+    if series.reserved:
+        pixels = _blockwise(series.reserved.avoid, pixels, measured)
+    if not series.alpha:
+        return pixels
+    whole = convert(series[index], series.dtype).astype(series.dtype)
+    whole[np.delete(np.arange(len(whole)), series.alpha)] = pixels
+    return whole
 
 
 @dataclass(frozen=True)
@@ -69,8 +100,17 @@ class Treatment:
                 f"for files, a map of sigma is one plane, but its shape is {np.asarray(self.sigma).shape}"
             )
         stated_noise(self.sigma, self.noise)
-        for function in (self._plain, self.function):
-            function(np.zeros((1, 1)), 0, strength=self.strength)
+        self.function(np.zeros((1, 1)), 0, strength=self.strength)
+        # Some options are checked against defaults that depend on the noise. They are refused if no level suits them.
+        scene, errors = np.add.outer(*[np.linspace(0, 128, _TRIAL_SIDE)] * 2), []
+        for sigma in _TRIAL_SIGMAS:
+            try:
+                with planning_only():
+                    self._plain(scene + np.random.default_rng(0).normal(0, sigma, scene.shape), sigma)
+                return
+            except ValueError as error:
+                errors.append(error)
+        raise errors[0]
 
     @property
     def _plain(self) -> Callable[..., Any]:
@@ -99,50 +139,32 @@ class Treatment:
         )
         return hashlib.sha256(repr((metadata.version("fastdenoise"), settings)).encode()).hexdigest()
 
-    def apply(self, series: Series, found: list[NoiseModel], **shared: Any) -> Series:
+    def apply(self, series: Series, found: list[NoiseModel], threads: int | None = None) -> Series:
         """The denoised series, computed as it is read. The noise model that it uses is added to ``found``."""
-        measured = [channel for channel in range(series.shape[-3]) if channel not in series.alpha]
-        if series.dtype.kind == "b" or series.bits == 1:  # a mask beside the images
-            return series
-        if series.lazy:
-            if self.boost is not None:
-                raise ValueError("a boost needs the whole image in memory, and does not apply to Zarr")
-            shared.pop("progress")
-        read = functools.lru_cache(1)(series.read)
-        shape = (*series.stack, len(measured), *series.shape[-2:])
-
-        def measurements(index: tuple[int, ...]) -> Any:
-            frame = read(index)[measured] if series.alpha else read(index)
-            return frame if series.no_data is None else _blockwise(frame, np.ma.masked_equal, series.no_data)
-
-        colours = replace(series, shape=shape, read=measurements)
-        noise = settle_noise(colours, self.sigma, self.noise, is_mosaic=series.mosaic)
-        found.append(NoiseModel.white(np.median(np.asarray(self.sigma))) if is_map(self.sigma) else noise)
+        if series.lazy and self.boost is not None:
+            raise FileError("a boost needs the whole image in memory, and does not apply to Zarr")
+        series = replace(series, read=functools.lru_cache(1)(series.read))
+        measurements = _measurements(series)
+        noise = settle_noise(measurements, self.sigma, self.noise, is_mosaic=series.mosaic)
         dtype = Settings(dtype=self.dtype).output_type(series)
-        if series.no_data is not None and not can_hold(dtype, series.no_data) and self.dtype is not None:
-            raise FileError(f"{dtype.name} cannot hold its no-data value {series.no_data:g}")
+        found.append(NoiseModel.white(np.median(np.asarray(self.sigma))) if is_map(self.sigma) else noise)
+        for value in series.reserved.values:
+            if not can_hold(dtype, value):
+                raise FileError(f"{dtype.name} cannot hold its no-data value {value:g}")
+        result = series if self.dtype is None else replace(series, dtype=dtype, bits=None, retyped=True)
         call = functools.partial(
-            self.function, strength=self.strength, channel_axis=-3, dtype=dtype, **shared
+            self.function, strength=self.strength, channel_axis=-3, dtype=dtype, threads=threads
         )
 
         def denoised(index: tuple[int, ...]) -> Any:
-            frame = colours[index]
+            frame = measurements[index]
             if not is_map(self.sigma):
-                result = call(frame, noise=noise)
-            elif series.mosaic and np.asarray(self.sigma).shape == shape[-2:]:
-                result = mosaic.merge(call(mosaic.split(frame), mosaic.split(np.array([self.sigma]))), shape)
+                pixels = call(frame, noise=noise)
+            elif series.mosaic and np.asarray(self.sigma).shape == frame.shape[-2:]:
+                levels = mosaic.split(np.array([self.sigma]))
+                pixels = mosaic.merge(call(mosaic.split(frame), levels), measurements.shape)
             else:
-                result = call(frame, self.sigma)
-            if series.no_data is not None:
-                result = _blockwise(result, np.ma.getdata)
-            if series.bits and self.dtype is None:
-                result = result.clip(0, 2**series.bits - 1)
-            if not series.alpha:
-                return result
-            whole = convert(read(index), dtype).astype(dtype)
-            whole[measured] = result
-            return whole
+                pixels = call(frame, self.sigma)
+            return _storable(pixels, frame, result, index)
 
-        if self.dtype is None:
-            return replace(series, read=denoised)
-        return replace(series, read=denoised, dtype=dtype, bits=None, retyped=True)
+        return replace(result, read=denoised)

@@ -5,10 +5,10 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 from collections.abc import Generator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,28 +29,25 @@ def _on_threads(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
     if cores == 1 or len(pairs) < 2 * cores:
         yield from (task(*pair) for pair in pairs)
         return
-    stopped = threading.Event()
-
-    def stop_if_asked(_: float) -> None:  # Ctrl-C reaches the main thread alone
-        if stopped.is_set():
-            raise CancelledError
-
+    stopped = threading.Event()  # Ctrl-C reaches the main thread alone
     # One more thread than cores keeps them busy while another waits for the disk.
-    pool = ThreadPoolExecutor(cores + (task.threads is None))
+    pool = ThreadPoolExecutor(
+        cores + (task.threads is None), initializer=kernels.policy.stop.set, initargs=(stopped,)
+    )
     try:
-        futures = [pool.submit(replace(task, crowded=True), *pair, stop_if_asked) for pair in pairs]
+        futures = [pool.submit(replace(task, crowded=True), *pair) for pair in pairs]
         yield from (future.result() for future in as_completed(futures))
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the job's own process, and end if that is killed."""
+def _follow(job: Connection) -> None:
+    """Leave Ctrl-C to the job's own process, and end when that closes its end of a pipe, or is killed."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        with contextlib.suppress(EOFError, OSError):
+            job.recv()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -60,30 +57,26 @@ def _follow(parent: int) -> None:
 def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
     """It ends early if a worker dies."""
     yield task(*pairs[0])  # here, so that the kernels compile once for all workers
-    futures = []
-    with (
-        contextlib.suppress(loky.BrokenProcessPool),
-        loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),)) as pool,
-    ):
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(reader,))
+    with reader, writer, contextlib.suppress(loky.BrokenProcessPool):
         try:
-            for pair in pairs[1:]:
-                futures.append(pool.submit(replace(task, threads=1), *pair))
+            futures = [pool.submit(replace(task, threads=1), *pair) for pair in pairs[1:]]
             yield from (future.result() for future in as_completed(futures))
         finally:
-            for future in futures:
-                future.cancel()
+            pool.shutdown(kill_workers=True)
+            ledger.sweep(target for _, target in pairs)
 
 
 def run_here(task: Task, pairs: Pairs) -> _Outcomes:
     cores = task.threads or kernels.policy.allowed_cpus()
-    small = [pair for pair in pairs if pair[0].is_file() and pair[0].stat().st_size <= _SMALL_BYTES]
+    small = [pair for pair in pairs if os.path.isfile(pair[0]) and pair[0].stat().st_size <= _SMALL_BYTES]
     finished = set()
     if cores > 1 and len(small) >= _MANY_FILES and not multiprocessing.current_process().daemon:
         with contextlib.closing(_in_processes(task, small, cores)) as outcomes:
             for outcome in outcomes:
                 finished.add(outcome.output)
                 yield outcome
-        ledger.sweep(target for _, target in small if target not in finished)
     yield from _on_threads(task, [pair for pair in pairs if pair[1] not in finished], cores)
 
 

@@ -5,6 +5,7 @@ import itertools
 import sys
 import textwrap
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..batch import Outcome, denoise_files
+from ..batch.inputs import count_by_suffix
 from ..methods import METHODS
 from ..noise import NoiseModel
 from ..presets import QUALITIES, denoise
@@ -23,6 +25,15 @@ _LINE = 100
 def say(message: str, stream: TextIO | None = None) -> None:
     """Print above the progress bar."""
     tqdm.write(message, stream)
+
+
+def _left_alone(outcome: Outcome) -> Iterator[str]:
+    """If a file holds more than what was denoised: a line for that, and one for each reason for the rest."""
+    names = collections.defaultdict(list)
+    for array in outcome.arrays:
+        names[array.status, array.reason].append(array.name)
+    for (status, reason), alike in names.items() if len(names) > 1 else ():
+        yield f"  {status}: {', '.join(alike)}" + f" ({reason})" * bool(reason)
 
 
 def run(**given: Any) -> int:
@@ -45,6 +56,8 @@ def run(**given: Any) -> int:
         else:
             noise = " | ".join(map(str, outcome.noise))
             say(f"{outcome.output}: {outcome.method} in {outcome.seconds:.2f} s; noise: {noise}")
+            for line in _left_alone(outcome):
+                say(line)
         bar.update()
 
     try:
@@ -54,6 +67,8 @@ def run(**given: Any) -> int:
             bar.close()
     counts = collections.Counter(outcome.status for outcome in outcomes)
     say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed")
+    if others := outcomes.passed_over:
+        say(f"Passed over, as their types cannot be read: {count_by_suffix(others)}")
     return 1 if counts["failed"] else 0
 
 

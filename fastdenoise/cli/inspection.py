@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..arrays import mosaic
-from ..arrays.layout import ChannelAxis
 from ..batch.treatment import Treatment
 from ..contract.signature import Settings
-from ..files.source import MAX_PIXELS
+from ..files import Reading
 from ..noise import Kind, NoiseModel, Sigma
 from ..noise.spectrum import GRID
 from .chart import Line, chart
@@ -111,23 +111,23 @@ def inspection(
     sigma: Sigma = None,
     noise: NoiseModel | Kind | None = None,
     threads: int | None = None,
-    channel_axis: ChannelAxis = "auto",
-    max_pixels: int = MAX_PIXELS,
+    **reading: Any,
 ) -> tuple[Image.Image, list[str]]:
     """The picture of the file's middle frame, and paragraphs about it."""
     found: list[NoiseModel] = []
     treatment = Treatment(sigma, noise)
     treatment.check()
-    with Settings(threads=threads).running(), opened(path, max_pixels, channel_axis) as source:
-        series = next(series for series in source.series if series.dtype.kind != "b" and series.bits != 1)
+    with Settings(threads=threads).running(), opened(path, Reading(**reading)) as source:
+        series = source.series[0]
         # In floats, so that rounding does not count as removed.
         treatment = replace(treatment, dtype=np.result_type(series.dtype, np.float32))
-        index, denoised = middle_index(series), treatment.apply(series, found, progress=None)
+        index, denoised = middle_index(series), treatment.apply(series, found)
         noisy, result = middle_frame(series, index), middle_frame(denoised, index)
         others = len(source.series) - 1
+        copied = [f"It would copy {part.name}: {part.reason}." for part in source.parts if part.reason]
     if noisy.dtype.kind == "c":
         noisy, result = noisy.real, result.real
-    absent = ~np.isfinite(noisy) | (noisy == series.no_data)
+    absent = ~np.isfinite(noisy) | series.reserved.find(noisy)
     noisy, result = (np.where(absent, np.nan, image.astype(float)) for image in (noisy, result))
     removed, model = np.where(absent, 0, noisy - result), found[0]
 
@@ -140,6 +140,7 @@ def inspection(
     return _sheet(noisy, result, removed, model), [
         f"{path}: {width}x{height}, {channels} channel(s).{shown}"
         + f" {others} more image(s) in it are not." * bool(others),
+        *copied,
         f"Noise: {model}",
         *(model.evidence or ["That is as you stated it."]),
         effect if removed.any() else "It would leave this frame as it is.",

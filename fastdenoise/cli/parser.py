@@ -51,6 +51,10 @@ def numbers(text: str) -> float | list[float]:
     return values[0] if len(values) == 1 else values
 
 
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
 def axis(text: str) -> int | None:
     return None if text.lower() == "none" else int(text)
 
@@ -142,6 +146,13 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--threads", type=int, help="how many cores to use (default: all)")
         sub.add_argument("--overwrite", action="store_true", help="replace existing outputs")
         sub.add_argument("--channel-axis", type=axis, help='for NPY, FITS and Zarr: a number, or "none"')
+        sub.add_argument(
+            "--arrays",
+            type=names,
+            action="extend",
+            metavar="NAMES",
+            help="the images to denoise in a FITS, Zarr or TIFF file, such as SCI or 'raw/*,WT'",
+        )
         sub.add_argument(
             "--max-pixels", type=int, help=f"the largest frame to accept (default: {MAX_PIXELS})"
         )

@@ -9,7 +9,6 @@ import scipy
 from PIL import Image
 
 from .. import files
-from ..arrays.layout import ChannelAxis
 from ..arrays.sampling import spread_frames
 
 CELL, GAP = 320, 6
@@ -20,13 +19,13 @@ _MOST_SIDE = 1024  # of a larger frame, the middle is shown
 
 
 @contextlib.contextmanager
-def opened(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> Iterator[files.Source]:
+def opened(path: Path, reading: files.Reading) -> Iterator[files.Source]:
     """An open file. Any failure while it is in use names it."""
     try:
-        with files.open_source(path, max_pixels, channel_axis) as source:
+        with files.open_source(path, reading) as source:
             yield source
-    except Exception as error:  # decoders raise all kinds on damaged files
-        raise files.FileError(f"{path}: {error}") from error
+    except Exception as error:
+        raise files.FileError(f"{path}: {files.explain(error)}") from error
 
 
 def middle_index(series: files.Series) -> tuple[int, ...]:

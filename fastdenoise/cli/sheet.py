@@ -4,14 +4,15 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..arrays.layout import ChannelAxis, check_image
+from ..arrays.layout import check_image
 from ..bound import denoising_bound
 from ..contract.noise import is_map, settle_noise
-from ..files.source import MAX_PIXELS
+from ..files import Reading
 from ..methods import METHODS
 from ..metrics import psnr, ssim
 from ..noise import Kind, NoiseModel
@@ -34,15 +35,14 @@ _RUNNERS = METHODS | {name: functools.partial(_denoise, quality=name) for name i
 _CAPTION, _COLUMNS = 44, 6
 
 
-def _middle_frame(path: Path, max_pixels: int, channel_axis: ChannelAxis) -> tuple[np.ndarray, float]:
+def _middle_frame(path: Path, reading: Reading) -> tuple[np.ndarray, float]:
     """It, and the peak that its bit depth implies (0 if it implies none)."""
-    with opened(path, max_pixels, channel_axis) as source:
+    with opened(path, reading) as source:
         series = source.series[0]
         frame, bits = middle_frame(series, middle_index(series)), series.bits
         check_image(frame, "an image to compare")
-    return frame, 0 if frame.dtype.kind == "f" or frame.itemsize == 8 else 2 ** (
-        bits or 8 * frame.itemsize
-    ) - 1
+    unbounded = frame.dtype.kind == "f" or frame.itemsize == 8
+    return frame, 0 if unbounded else 2 ** (bits or 8 * frame.itemsize) - 1
 
 
 def contact_sheet(
@@ -53,12 +53,11 @@ def contact_sheet(
     reference: Path | None = None,
     bound: bool = False,
     threads: int | None = None,
-    channel_axis: ChannelAxis = "auto",
-    max_pixels: int = MAX_PIXELS,
+    **reading: Any,
 ) -> tuple[Image.Image, list[str]]:
     """The sheet, and its captions as lines of text."""
-    noisy, peak = _middle_frame(path, max_pixels, channel_axis)
-    clean, clean_peak = (None, 0) if reference is None else _middle_frame(reference, max_pixels, channel_axis)
+    noisy, peak = _middle_frame(path, Reading(**reading))
+    clean, clean_peak = (None, 0) if reference is None else _middle_frame(reference, Reading(**reading))
     if peak and clean_peak and peak != clean_peak:
         raise ValueError(f"the reference's values run to {clean_peak}, but the image's to {peak}")
     if bound and clean is None:

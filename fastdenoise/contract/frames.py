@@ -1,6 +1,9 @@
 """Planning and denoising one frame at a time."""
 
+import contextlib
 import math
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +12,7 @@ import scipy
 
 from .. import progress
 from ..arrays.gaps import FILL_SIDE, Region
-from ..arrays.layout import first_identical
+from ..arrays.layout import THINNEST, first_identical
 from ..arrays.sampling import excerpt
 from ..noise import NoiseModel
 from ..noise.estimation.stack import model_of_frame
@@ -19,18 +22,29 @@ from .correlated import plan_for
 from .encoding import Encoding
 from .survey import choose_encoding
 
-_THINNEST = 8
 _GAP_GRID = 4  # gaps are bridged on cells of 2 and 4 pixels
 _VALUES_PER_BAND = 1 << 23
 _HALOS_PER_BAND = 8  # at least, so that halos add a quarter to the work at most
+
+_applying: ContextVar[bool] = ContextVar("applying", default=True)
+
+
+@contextlib.contextmanager
+def planning_only() -> Iterator[None]:
+    """Make calls stop after the method has planned, which checks its options. Their results mean nothing."""
+    token = _applying.set(False)
+    try:
+        yield
+    finally:
+        _applying.reset(token)
 
 
 def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
     """Extend planes that are thinner than a patch. Mirror images alone would pass their noise off as signal."""
     _, height, width = planes.shape
-    if min(height, width) >= _THINNEST:
+    if min(height, width) >= THINNEST:
         return planes
-    growth = [(0, 0), (0, max(0, _THINNEST - height)), (0, max(0, _THINNEST - width))]
+    growth = [(0, 0), (0, max(0, THINNEST - height)), (0, max(0, THINNEST - width))]
     thick = np.pad(scipy.ndimage.uniform_filter(planes, (1, 5, 5)), growth, "symmetric")
     thick += min(noise, planes.std()) * np.random.default_rng(0).standard_normal(thick.shape, np.float32)
     thick[:, :height, :width] = planes
@@ -78,7 +92,7 @@ class Recipe:
         region = region or block.region()
         encoded = self.encoding.encode(region)
         planes = encoded.planes
-        if self.plan is not None:
+        if self.plan is not None and _applying.get():
             guides = (Region.guide(guide)._replace(levels=region.levels) for guide in block.guides)
             extra = (_thicken(self.encoding.encode(guide).planes, noise=0) for guide in guides)
             planes = self.plan.apply(_thicken(planes), *extra)[:, : out.shape[1], : out.shape[2]]
@@ -100,9 +114,7 @@ def _apply_in_bands(recipe: Recipe, frame: Arrays, out: np.ndarray) -> None:
     """A large frame goes a band of rows at a time, which bounds every method's working memory."""
     (halo, alignment), height = recipe.footprint, out.shape[1]
     halo += -halo % alignment
-    count = max(
-        1, min(math.ceil(out.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + _THINNEST))
-    )
+    count = max(1, min(math.ceil(out.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + THINNEST)))
     rows = math.ceil(height / count / alignment) * alignment
     for top in progress.steps(range(0, height, rows)):
         start = max(top - halo, 0)

@@ -15,6 +15,9 @@ from ..noise.model import per_channel
 from .arrange import describes_grid
 
 _FEWEST_PIXELS_TO_JUDGE = 64
+_JUDGED_SIDE = 48
+_MEDIAN_STEP = 1.349  # of the mixed second difference, for white noise with a sigma of 1
+_FAR_TOO_SMALL, _ABOUT = 40, 3  # factors in sigma
 
 users_image: ContextVar[bool] = ContextVar("users_image", default=True)
 """False while a booster denoises something of its own making, whose range says nothing about units."""
@@ -94,14 +97,38 @@ def settle_noise(
     return stated
 
 
+def _span(values: np.ndarray) -> float:
+    return float(np.fmax.reduce(values, axis=None)) - float(np.fmin.reduce(values, axis=None))
+
+
+def _noise_if_sigma_is_a_fraction(image: np.ndarray, sigma: float) -> float | None:
+    """The noise that a plane shows, if it is what ``sigma`` would mean for an image from 0 to 1."""
+    if not 0 < sigma < 1 or min(image.shape) < _JUDGED_SIDE // 4:
+        return None
+    middle = tuple(
+        slice(max((side - _JUDGED_SIDE) // 2, 0), (side + _JUDGED_SIDE) // 2) for side in image.shape
+    )
+    pixels = np.ma.filled(image[middle].astype(float), np.nan)
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = abs(np.diff(np.diff(pixels, axis=0), axis=1))
+    shown = float(np.median(steps[np.isfinite(steps)])) / _MEDIAN_STEP if np.isfinite(steps).any() else 0.0
+    if shown < _FAR_TOO_SMALL * sigma:
+        return None
+    full_scales = (255, 65535, _span(np.ma.getdata(image)))
+    return shown if any(1 / _ABOUT < shown / (sigma * scale) < _ABOUT for scale in full_scales) else None
+
+
 def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
     sigma, values = min(noise.sigma), np.ma.getdata(image)
     if values.size < _FEWEST_PIXELS_TO_JUDGE or noise.responses or not users_image.get():
         return
-    for part in (values[(0,) * (values.ndim - 2)][:8, :64], values):  # a corner usually settles it
-        span = float(np.fmax.reduce(part, axis=None)) - float(np.fmin.reduce(part, axis=None))
-        if 2 * span >= sigma:
-            return
-    if span > 0:
-        message = f"sigma={sigma:g} is in the image's own units, and its values span only {span:g}"
-        warnings.warn(message, UserWarning, stacklevel=5)
+    plane, problem = image[(0,) * (values.ndim - 2)], None
+    if shown := _noise_if_sigma_is_a_fraction(plane, max(noise.sigma)):
+        problem = f"its noise looks like {shown:.3g}"
+    # A corner usually shows that the values span enough.
+    elif not 2 * _span(np.ma.getdata(plane)[:8, :64]) >= sigma and 0 < 2 * (span := _span(values)) < sigma:
+        problem = f"its values span only {span:g}"
+    if problem:
+        warnings.warn(
+            f"sigma={sigma:g} is in the image's own units, and {problem}", UserWarning, stacklevel=5
+        )

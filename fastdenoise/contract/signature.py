@@ -74,6 +74,7 @@ class Settings:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Apply ``threads`` and ``progress`` to everything inside, nested calls included."""
+        kernels.policy.check_stop()  # some methods launch no kernel, and a booster calls them many times
         limit = kernels.policy.threads
         token = limit.set(limit.get() if self.threads is None else int(self.threads))
         try:

@@ -1,23 +1,35 @@
 """Image files. Each format's module has a `Source` subclass, and a ``write`` if others convert to it."""
 
 import importlib
+import os
+import stat
+import traceback
 from pathlib import Path
 from types import ModuleType
 
-from ..arrays.layout import ChannelAxis
-from .source import FileError, Process, Series, Source
+from .source import FileError, Part, Process, Reading, Series, Source
 
-__all__ = ["FORMATS", "FileError", "Process", "Series", "Source", "format_of", "open_source", "save"]
+__all__ = [
+    "FORMATS",
+    "FileError",
+    "Part",
+    "Process",
+    "Reading",
+    "Series",
+    "Source",
+    "explain",
+    "open_source",
+    "save",
+]
 
 FORMATS = {
     **{".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".tif": "tiff", ".tiff": "tiff", ".btf": "tiff"},
     **{".npy": "npy", ".fits": "fits", ".fit": "fits", ".fts": "fits", ".zarr": "zarr"},
 }
-_WITHOUT_AXES = ("npy", "fits", "zarr")
 _EXTRAS = ("fits", "zarr")
 
 
-def format_of(path: Path) -> ModuleType:
+def _format_of(path: Path) -> ModuleType:
     if (name := FORMATS.get(path.suffix.lower())) is None:
         raise FileError(f"{path.name} has none of the known suffixes: {', '.join(FORMATS)}")
     try:
@@ -28,28 +40,51 @@ def format_of(path: Path) -> ModuleType:
         raise FileError(f'{name} files need an extra: pip install "fastdenoise[{name}]"') from error
 
 
-def open_source(path: Path, max_pixels: int, channel_axis: ChannelAxis = "auto") -> Source:
-    """Read a file's header. Use the result in a ``with`` statement."""
-    reader = format_of(path).File
-    if channel_axis != "auto" and FORMATS[path.suffix.lower()] not in _WITHOUT_AXES:
-        raise FileError("it states its own axes, so channel_axis does not apply")
-    source: Source = reader(path) if channel_axis == "auto" else reader(path, channel_axis)
-    try:
-        source.check(max_pixels)
-    except FileError:
-        source.close()
-        raise
-    return source
+def explain(error: Exception) -> str:
+    """A message for a failure while a file was read or written. Decoders raise all kinds on damaged files."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    # The denoisers refuse settings that do not suit an image, and say why themselves.
+    module = frame.f_globals.get("__name__", "")
+    refusal = isinstance(error, TypeError | ValueError) and module.startswith("fastdenoise.")
+    if (
+        isinstance(error, FileError)
+        or getattr(error, "errno", None)
+        or (refusal and not module.startswith(__name__))
+    ):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "it needs more memory than there is, or a damaged header says that it does"
+    return f"it is damaged, or in a form that cannot be read ({type(error).__name__}: {error})"
+
+
+def open_source(path: Path, reading: Reading) -> Source:
+    """Read a file's header."""
+    mode = os.stat(path).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # opening a pipe would wait for a writer
+        raise FileError("it is a pipe, socket or device, and not a regular file")
+    if stat.S_ISDIR(mode):
+        os.listdir(path)  # its error says why a folder cannot be read
+    return _format_of(path).File(path, reading)
 
 
 def save(source: Source, process: Process, target: Path) -> None:
     """Write the processed source in the format that ``target``'s suffix names."""
-    module = format_of(target)
+    module = _format_of(target)
     if isinstance(source, module.File):
         source.rewrite(target, process)
-    elif not hasattr(module, "write") or not source.converts:
+        return
+    if not hasattr(module, "write") or not source.converts:
         raise FileError(f"{source.path.suffix} cannot be converted to {target.suffix}; keep the same format")
-    elif len(source.series) > 1:
-        raise FileError(f"it holds {len(source.series)} separate images, which only its own format can keep")
-    else:
-        module.write(target, source.series[0], process, source.metadata())
+    if (
+        source.named_parts
+        and len(source.parts) > 1
+        and not (source.reading.arrays and len(source.series) == 1)
+    ):
+        raise FileError(
+            f"it holds {len(source.parts)} separate images, which only its own format can keep; "
+            "or choose one with --arrays"
+        )
+    for part in source.parts:
+        if part.reason and not part.dropped:
+            part.reason, part.dropped = f"{target.suffix} has no place for it", True
+    module.write(target, source.series[0], process, source.metadata())

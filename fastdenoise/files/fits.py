@@ -1,120 +1,258 @@
-"""FITS. Every image extension is denoised in physical units; headers and tables stay as they are."""
+"""FITS. Images are denoised in physical units, and every other byte is copied."""
 
+import functools
+import math
+import shutil
+import tempfile
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
 
-from ..arrays.layout import ChannelAxis, find_channel_axis, to_frames
+from ..arrays.layout import find_channel_axis, to_frames
 from ..contract.channel import convert, dithered
-from .source import FileError, Process, Series, Source, is_ancillary
+from .names import ancillary_reason
+from .raw import write_frames
+from .reserved import Reserved
+from .source import FileError, Part, Process, Series, Source
 
 _BLOCK = 2880
+_COPY_BYTES = 1 << 24
+# ESO and OGIP state what an extension holds in HDUCLAS1 and HDUCLAS2, and the Rubin Observatory in EXTTYPE.
+_CLASS_KEYWORDS = ("HDUCLAS1", "HDUCLAS2", "EXTTYPE")
+_ANCILLARY_CLASSES = {
+    "ERROR",
+    "QUALITY",
+    "VARIANCE",
+    "MASK",
+    "WEIGHT",
+    "EXPOSURE",
+    "DETMAP",
+    "VIGNETTING",
+    "PSF",
+}
+_POINTERS = ("ERRDATA", "QUALDATA")  # an ESO image names its companions in these
 
 
 def _scaling(unit: Any) -> tuple[float, float, int | None]:
     """A physical value is ``stored * scale + zero``, unless the stored one is the blank of an integer image."""
-    blank = unit.header.get("BLANK") if unit.header["BITPIX"] > 0 else None
-    return unit.header.get("BSCALE", 1), unit.header.get("BZERO", 0), blank
+    blank = unit.header.get("BLANK")
+    usable = unit.header["BITPIX"] > 0 and isinstance(blank, int)
+    return unit.header.get("BSCALE", 1), unit.header.get("BZERO", 0), blank if usable else None
+
+
+def _text(unit: Any, keyword: str) -> str:
+    try:
+        return str(unit.header.get(keyword, "")).strip().upper()
+    except fits.VerifyError:  # astropy reads a file with a malformed card, and refuses only that card's value
+        return ""
+
+
+def _stored(unit: Any, stored: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A denoised frame in the unit's own type and scaling. Unchanged pixels keep their very bits."""
+    (scale, zero, blank), stored = _scaling(unit), stored.copy()
+    changed, values = np.isfinite(before) & (after != before), (after - zero) / scale
+    if stored.dtype.kind != "f" and after.dtype.kind == "f":  # a scaled step may be a whole photon
+        values = np.array([dithered(plane, np.inf) for plane in values])
+    values = convert(values[changed], stored.dtype)
+    stored[changed] = np.where(values == blank, stored[changed], values)
+    return stored
+
+
+def _update_checksums(path: Path, numbers: list[int]) -> None:
+    """In the headers of these units. The cards keep their comments, so that equal jobs give equal files."""
+    with fits.open(path, do_not_scale_image_data=True, disable_image_compression=True) as units:
+        for unit in (units[number] for number in numbers):
+            header, start = unit.header, unit.fileinfo()["hdrLoc"]
+            if "DATASUM" in header:
+                unit.add_datasum(header.comments["DATASUM"])
+            if "CHECKSUM" in header:
+                unit.add_checksum(header.comments["CHECKSUM"], override_datasum=True)
+            with path.open("rb+") as file:
+                file.seek(start)
+                file.write(header.tostring().encode("ascii"))
 
 
 class File(Source):
     converts = False
+    named_parts = True
+    units: Any = None
 
-    def __init__(self, path: Path, channel_axis: ChannelAxis = "auto") -> None:
-        super().__init__(path)
-        self.units = fits.open(path, do_not_scale_image_data=True, uint=False)
-        self.channel_axis = None if channel_axis == "auto" else channel_axis
-        self.images = [
-            unit
-            for unit in self.units
-            if unit.is_image and len(unit.shape) > 1 and not is_ancillary(unit.name)
-        ]
-        last = self.units.fileinfo(len(self.units) - 1)
-        if (
-            not -_BLOCK < path.stat().st_size - last["datLoc"] - last["datSpan"] <= 0
-        ):  # padding is often left off
-            self.close()
-            raise FileError("it is truncated or damaged: its length does not match its headers")
-        self.series = [self._series(unit) for unit in self.images]
+    def open(self) -> None:
+        self.units = fits.open(self.path, do_not_scale_image_data=True, uint=False, lazy_load_hdus=False)
+        self.channel_axis = None if self.reading.channel_axis == "auto" else self.reading.channel_axis
+        self._check_length()
+        companions = {_text(unit, keyword) for unit in self.units for keyword in _POINTERS} - {""}
+        self.numbers: dict[int, Part] = {}
+        names = [_text(unit, "EXTNAME") for unit in self.units]
+        for number, (unit, name) in enumerate(zip(self.units, names, strict=True)):
+            if number or getattr(unit, "shape", True):  # a first unit with no data is only a header
+                shown = unit.name or str(number)
+                shown += f":{unit.ver}" * (names.count(name) > 1 and bool(name))
+                self.numbers[number] = self._part(unit, shown, name, companions)
+        self.parts += self.numbers.values()
 
-    def _frames(self, array: np.ndarray) -> np.ndarray:
-        return to_frames(array, find_channel_axis(array.shape, self.channel_axis))
+    def is_named(self, part: Part, pattern: str) -> bool:
+        """Names of units have no case, and one without a version stands for all."""
+        return super().is_named(part, pattern.upper()) or super().is_named(part, f"{pattern.upper()}:*")
+
+    def _check_length(self) -> None:
+        """The last unit's padding may be left off, and other bytes may follow it."""
+        last = self.units[-1]
+        place = last.fileinfo()
+        size = place["datSpan"] - _BLOCK + 1 if isinstance(last, fits.CompImageHDU) else last.size
+        with warnings.catch_warnings(action="ignore"):  # that a seek passes the end
+            place["file"].seek(place["datLoc"] + size - 1)
+            whole = bool(place["file"].read(1))
+            place["file"].seek(place["datLoc"] + place["datSpan"])
+            if not whole or place["file"].read(8) == b"XTENSION":
+                raise FileError("it is truncated or damaged: its length does not match its headers")
+
+    def _part(self, unit: Any, shown: str, name: str, companions: set[str]) -> Part:
+        if not unit.is_image or len(unit.shape) < 2 or 0 in unit.shape:
+            return Part(shown, reason="it is no image")
+        classes = {keyword: _text(unit, keyword) for keyword in _CLASS_KEYWORDS}
+        if stated := [f"{key} is {value}" for key, value in classes.items() if value in _ANCILLARY_CLASSES]:
+            reason: str | None = f"its {stated[0]}"
+        elif classes["HDUCLAS2"] == "DATA":
+            reason = None
+        elif name in companions:
+            reason = "another unit names it as its errors or its quality"
+        else:
+            reason = ancillary_reason(name, in_fits=True)
+        if reason and self.channel_axis is not None and len(unit.shape) == 2:  # a plane beside a colour cube
+            return Part(shown, reason=reason)
+        return Part(shown, self._series(unit), reason)
+
+    def _axis(self, unit: Any) -> int | None:
+        return find_channel_axis(unit.shape, self.channel_axis)
+
+    def _frames(self, unit: Any) -> np.ndarray:
+        return to_frames(unit.data, self._axis(unit))
 
     def _series(self, unit: Any) -> Series:
         scale, zero, blank = _scaling(unit)
         # Whole numbers stay whole, so that they are rounded as an array's are, with their light kept.
-        whole = (
-            unit.header["BITPIX"] in (8, 16, 32)
-            and scale == 1
-            and float(zero).is_integer()
-            and abs(zero) <= 2**32
-        )
+        whole = unit.header["BITPIX"] in (8, 16, 32) and scale == 1
+        whole = whole and float(zero).is_integer() and abs(zero) <= 2**32
 
+        @functools.lru_cache(1)
         def read(index: tuple[int, ...]) -> np.ndarray:
-            stored = self._frames(unit.data)[index]
+            stored = self._frames(unit)[index]
             if whole:
                 return stored + np.int64(zero)
             physical = stored * np.float64(scale) + zero
             return physical if blank is None else np.where(stored == blank, np.nan, physical)
 
-        pattern = str(unit.header.get("BAYERPAT", self.units[0].header.get("BAYERPAT", ""))).strip()
+        shape = to_frames(np.broadcast_to(np.uint8(0), unit.shape), self._axis(unit)).shape
+        pattern = _text(unit, "BAYERPAT") or _text(self.units[0], "BAYERPAT")
+        # Programs that develop a mosaic into three colours often leave the keyword in place.
+        developed = shape[-3] > 1 or unit.shape[:-2] == (3,)
         return Series(
-            shape := self._frames(np.broadcast_to(0, unit.shape)).shape,
+            shape,
             np.dtype(np.int64 if whole else float),
             read,
-            no_data=blank + zero if whole and blank is not None else None,
-            # Programs that develop a mosaic into three colours often leave the keyword in place.
-            mosaic=len(pattern) == 4
-            and pattern.upper() != "NONE"
-            and shape[-3] == 1
-            and unit.shape[:-2] != (3,),
+            reserved=Reserved((blank + int(zero),) if whole and blank is not None else ()),
+            mosaic=len(pattern) == 4 and pattern != "NONE" and not developed,
         )
 
-    def _overwrite(self, unit: Any, series: Series, result: Series) -> None:
-        """Store the result in the unit's own type and scaling."""
-        stored, (scale, zero, blank) = self._frames(unit.data), _scaling(unit)
-        for index in np.ndindex(series.stack):
-            before, after = series[index], result[index]
-            changed = np.isfinite(before) & (after != before)
-            values = (after - zero) / scale
-            if stored.dtype.kind != "f" and after.dtype.kind == "f":  # a scaled step may be a whole photon
-                values = np.array([dithered(plane, np.inf) for plane in values])
-            values = convert(values[changed], stored.dtype)
-            stored[index][changed] = np.where(values == blank, stored[index][changed], values)
-
-    def _retyped(self, unit: Any, series: Series, result: Series) -> Any:
-        """A unit like this one, that holds the result as it is."""
+    def _retyped(self, unit: Any, series: Series, result: Series) -> tuple[np.ndarray, Any]:
+        """The data and header of a unit that holds the result as it is."""
         if result.dtype.kind == "f" and result.dtype.itemsize not in (4, 8):
             raise FileError(f"FITS cannot hold {result.dtype.name} pixels")
         data, header = np.empty(unit.shape, result.dtype), unit.header.copy()
         for index in np.ndindex(series.stack):
             frame = result[index]
-            if series.no_data is not None and (absent := series[index] == series.no_data).any():
+            if (absent := series.reserved.find(series[index])).any():
                 if result.dtype.kind != "f":
                     raise FileError("its BLANK pixels need its own type, or a float type")
                 frame = np.where(absent, np.nan, frame)
-            self._frames(data)[index] = frame
+            to_frames(data, self._axis(unit))[index] = frame
         for keyword in ("BSCALE", "BZERO", "BLANK"):
             header.remove(keyword, ignore_missing=True)
-        return type(unit)(data, header)
+        return data, header
+
+    def _rebuilt(self, unit: Any, series: Series, result: Series) -> Any:
+        """A unit in place of one whose size changes."""
+        compressed = isinstance(unit, fits.CompImageHDU)
+        for keyword in ("CHECKSUM", "DATASUM") if compressed else ():  # these were taken before compression
+            unit.header.remove(keyword, ignore_missing=True)
+        if result.retyped:
+            data, header = self._retyped(unit, series, result)
+            if not compressed:
+                return type(unit)(data, header)
+        else:
+            stored = self._frames(unit)
+            for index in np.ndindex(series.stack):
+                stored[index] = _stored(unit, stored[index], series[index], result[index])
+            data, header = unit.data, unit.header
+            if data.dtype.kind != "f" and unit.compression_type not in ("HCOMPRESS_1", "PLIO_1"):
+                return unit
+        # Its own scheme would lose precision again, or holds only some values.
+        rebuilt = fits.CompImageHDU(data, header, compression_type="GZIP_2", quantize_level=0)
+        if not result.retyped:  # astropy takes new data for physical values
+            rebuilt.header.update({key: header[key] for key in ("BSCALE", "BZERO") if key in header})
+        return rebuilt
+
+    def _append(self, unit: Any, file: BinaryIO, checksum: bool | str) -> None:
+        """Astropy writes only whole files, so an extension is taken from one with an empty first unit."""
+        first = isinstance(unit, fits.PrimaryHDU)
+        with tempfile.TemporaryDirectory(dir=Path(file.name).parent) as folder:
+            alone = Path(folder, "unit.fits")
+            fits.HDUList([unit] if first else [fits.PrimaryHDU(), unit]).writeto(
+                alone, output_verify="ignore", checksum=checksum
+            )
+            with alone.open("rb") as written:
+                written.seek(0 if first else _BLOCK)
+                shutil.copyfileobj(written, file)
+
+    def _copy(self, file: BinaryIO, start: int, stop: float) -> None:
+        source = self.units[0].fileinfo()["file"]
+        with warnings.catch_warnings(action="ignore"):  # that a seek passes the end
+            source.seek(start)
+        while start < stop and (block := source.read(int(min(stop - start, _COPY_BYTES)))):
+            start += file.write(block)
+
+    def _checksum(self, unit: Any) -> bool | str:
+        """Which sums its header has, as astropy's writer names them. A compressed unit shows only its image's."""
+        place = unit.fileinfo()
+        place["file"].seek(place["hdrLoc"])
+        stored = fits.Header.fromstring(place["file"].read(place["datLoc"] - place["hdrLoc"]))
+        return "CHECKSUM" in stored or ("DATASUM" in stored and "datasum")
 
     def rewrite(self, target: Path, process: Process) -> None:
-        for unit, series in zip(self.images, self.series, strict=True):
-            result, place = process(series), self.units.index(unit)
-            if result.retyped:
-                unit = self.units[place] = self._retyped(unit, series, result)
-            else:
-                self._overwrite(unit, series, result)
-            # Its own scheme would quantise floats again.
-            if isinstance(unit, fits.CompImageHDU) and (result.retyped or unit.data.dtype.kind == "f"):
-                self.units[place] = fits.CompImageHDU(
-                    unit.data, unit.header, compression_type="GZIP_2", quantize_level=0
-                )
-        self.units.writeto(
-            target, output_verify="ignore", checksum=any("CHECKSUM" in unit.header for unit in self.units)
+        copied, summed = 0, []
+        with target.open("wb") as file:
+            for number, part in self.numbers.items():
+                if part.reason or not (series := part.series):
+                    continue
+                unit, result = self.units[number], process(series)
+                place, checksum = unit.fileinfo(), self._checksum(unit)
+                if result.retyped or isinstance(unit, fits.CompImageHDU):
+                    self._copy(file, copied, place["hdrLoc"])
+                    self._append(self._rebuilt(unit, series, result), file, checksum)
+                    copied = place["datLoc"] + place["datSpan"]
+                else:
+                    self._copy(file, copied, place["datLoc"])
+                    self._write_pixels(unit, series, result, file)
+                    copied = place["datLoc"] + unit.size
+                # Astropy's writer leaves a first unit's sum wrong, and it alone can sum a compressed one.
+                summed += [number] * (bool(checksum) and not isinstance(unit, fits.CompImageHDU))
+            self._copy(file, copied, math.inf)
+        if summed:
+            _update_checksums(target, summed)
+
+    def _write_pixels(self, unit: Any, series: Series, result: Series, file: BinaryIO) -> None:
+        stored = self._frames(unit)
+        write_frames(
+            file,
+            unit.shape,
+            self._axis(unit),
+            lambda index: _stored(unit, stored[index], series[index], result[index]),
         )
 
     def close(self) -> None:
-        self.units.close()
+        if self.units is not None:
+            self.units.close()

@@ -1,95 +1,186 @@
-"""PNG: pixels through libpng, and all other chunks copied."""
+"""PNG. The pixels are encoded afresh, and the other chunks are copied if they still hold."""
 
+import contextlib
 import functools
 import io
+import struct
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
-import png
 from PIL import Image, PngImagePlugin
 
-from .source import FileError, Metadata, Process, Series, Source, interleaved, planar
+from .display import as_picture
+from .source import BILEVEL, FileError, Metadata, Part, Process, Series, Source, interleaved, planar
 
-_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
-_LAYOUT_CHUNKS = {b"sBIT", b"bKGD"}  # their form depends on the colour type
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_HEADER = struct.Struct(">IIBBxxx")  # width, height, bits and colour type
+_GREY, _PALETTE = 0, 3
+_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 3, 4: 2, 6: 4}  # by colour type
+_PIXEL_CHUNKS = {b"IHDR", b"IDAT", b"IEND", b"tRNS"}
+# A capital last letter marks a chunk as unsafe to copy once the pixels change. These describe colour, scale and
+# layout, which denoising keeps.
+_STILL_TRUE = {
+    b"cHRM",
+    b"cICP",
+    b"cLLI",
+    b"gAMA",
+    b"iCCP",
+    b"mDCV",
+    b"pCAL",
+    b"sCAL",
+    b"sPLT",
+    b"sRGB",
+    b"sTER",
+    b"tIME",
+}
+_TRUE_OF_SAME_TYPE = {
+    b"bKGD",
+    b"sBIT",
+    b"PLTE",
+}  # in a picture that is not indexed, a palette is a suggestion
 _COMPRESSION_LEVEL = 3  # on photographs, higher levels take several times as long for a few percent
 
 
-def _extras(data: bytes, dropped: set[bytes]) -> list[tuple[bytes, bytes]]:
-    return [chunk for chunk in png.Reader(bytes=data).chunks() if chunk[0] not in _PIXEL_CHUNKS | dropped]
+class _Chunk(NamedTuple):
+    name: bytes
+    data: bytes
+    checksum: bytes | None = None  # as it was read, so that a damaged chunk stays marked as one
+
+    def __bytes__(self) -> bytes:
+        checksum = self.checksum or zlib.crc32(self.name + self.data).to_bytes(4)
+        return len(self.data).to_bytes(4) + self.name + self.data + checksum
 
 
-def _save(target: Path, frame: np.ndarray, bits: int | None, extras: list[tuple[bytes, bytes]]) -> None:
-    if bits is not None and bits < 8 and len(frame) == 1:
-        png.Writer(*frame.shape[:0:-1], greyscale=True, bitdepth=bits).write(
-            buffer := io.BytesIO(), frame[0].tolist()
-        )
-        encoded = buffer.getvalue()
-    else:
+def _split(data: bytes) -> tuple[list[_Chunk], bytes]:
+    """The whole chunks before the end marker, and what follows that."""
+    file = io.BytesIO(data)
+    chunks: list[_Chunk] = []
+    file.seek(len(_SIGNATURE))
+    with contextlib.suppress(SyntaxError, struct.error), PngImagePlugin.ChunkStream(file) as stream:
+        while True:
+            name, _, length = stream.read()
+            chunk = _Chunk(name, file.read(length), file.read(4))
+            if name == b"IEND":
+                return chunks, file.read()
+            if len(chunk.data) < length and name != b"IDAT":
+                break
+            chunks.append(chunk)
+    return chunks, b""
+
+
+def _join(chunks: Iterable[_Chunk]) -> bytes:
+    return b"".join([_SIGNATURE, *map(bytes, chunks), bytes(_Chunk(b"IEND", b""))])
+
+
+def _encode(series: Series) -> list[_Chunk]:
+    """The header, and then the pixels."""
+    frame, bits = series[()], series.bits
+    if not bits:
         native = interleaved(frame.astype(frame.dtype.newbyteorder("="), copy=False))
-        encoded = bytes(
-            imagecodecs.png_encode(native, level=_COMPRESSION_LEVEL, filter=imagecodecs.PNG.FILTER.SUB)
-        )
-    header, *pixels = png.Reader(bytes=encoded).chunks()
-    with target.open("wb") as file:
-        png.write_chunks(file, [header, *extras, *pixels])
+        encoded = imagecodecs.png_encode(native, level=_COMPRESSION_LEVEL, filter=imagecodecs.PNG.FILTER.SUB)
+        return _split(bytes(encoded))[0]
+    if bits not in (2, 4) or len(frame) > 1:
+        raise FileError(f"PNG cannot hold {bits}-bit pixels; write a TIFF instead")
+    # libpng's wrapper packs no pixels. Each row starts with a zero, for no filter.
+    _, height, width = frame.shape
+    packed = imagecodecs.packints_encode(np.ascontiguousarray(frame[0]), bits, runlen=width)
+    rows = np.pad(np.frombuffer(packed, np.uint8).reshape(height, -1), [(0, 0), (1, 0)])
+    return [
+        _Chunk(b"IHDR", _HEADER.pack(width, height, bits, _GREY)),
+        _Chunk(b"IDAT", zlib.compress(rows.tobytes())),
+    ]
 
 
 def _for_png(series: Series, process: Process) -> Series:
-    result = process(series)
-    result.still("PNG", ("uint8", "uint16"), (2, 4) if series.alpha else (1, 3))
+    result = as_picture(process(series), "PNG", ("uint8", "uint16"), (2, 4) if series.alpha else (1, 3))
     if series.alpha and result.dtype.name != series.dtype.name:
         raise FileError(f"its alpha would mean another opacity in a {result.dtype.name} PNG; keep the type")
     return result
 
 
 class File(Source):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.data = path.read_bytes()
-        header = png.Reader(bytes=self.data)
+    def open(self) -> None:
+        self.refuse_channel_axis()
+        data = self.path.read_bytes()
         try:
-            header.preamble()
-        except png.Error as error:
+            self.image = PngImagePlugin.PngImageFile(io.BytesIO(data))
+        except SyntaxError as error:
             raise FileError(f"it is damaged, or another format under a PNG's name ({error})") from error
-        # A palette widens to its colours, and a transparent colour to an alpha channel.
-        self.widened = bool(header.colormap or header.trns)
-        channels = (3 if header.colormap else header.planes) + bool(header.trns)
-        bits = (
-            header.bitdepth
-            if header.bitdepth < 8 and not header.colormap and (header.bitdepth == 1 or not header.trns)
-            else None
-        )
-
-        @functools.cache
-        def read(_: tuple[int, ...]) -> np.ndarray:
-            pixels = planar(imagecodecs.png_decode(self.data))
-            return pixels >> (8 - bits) if bits else pixels
-
-        dtype = np.dtype(np.uint16 if header.bitdepth == 16 else np.uint8)
-        alpha = (channels - 1,) if channels in (2, 4) else ()
-        self.series = [Series((channels, header.height, header.width), dtype, read, alpha, bits)]
-        self.extras = _extras(self.data, {b"hIST"} | (_LAYOUT_CHUNKS if self.widened else set()))
-        if b"acTL" in dict(self.extras):
+        self.chunks, self.trailer = _split(data)
+        self.by_name = {chunk.name: chunk.data for chunk in self.chunks}
+        if b"acTL" in self.by_name:
             raise FileError("it is an animation, whose later frames would be lost")
+        width, height, self.bits, self.colour_type = _HEADER.unpack_from(self.by_name[b"IHDR"])
+
+        # A palette widens to its colours, and a transparent colour to an alpha channel.
+        channels = _CHANNELS[self.colour_type]
+        key_bytes = 1 if self.colour_type == _PALETTE else 2 * channels
+        self.keyed = channels in (1, 3) and len(self.by_name.get(b"tRNS", b"")) >= key_bytes
+        self.widened = self.keyed or self.colour_type == _PALETTE
+        channels += self.keyed
+        series = Series(
+            (channels, height, width),
+            np.dtype(np.uint16 if self.bits == 16 else np.uint8),
+            functools.cache(lambda _: self._decode()),
+            alpha=(channels - 1,) if channels in (2, 4) else (),
+            bits=self.bits if self.bits < 8 and not self.widened else None,
+        )
+        bilevel = self.bits == 1 and self.colour_type == _GREY
+        self.parts.append(Part("image", reason=BILEVEL) if bilevel else Part("image", series))
+        if self.trailer:
+            self.parts.append(Part("data after the picture", reason="it is no part of the picture"))
+
+    def _decode(self) -> np.ndarray:
+        if self.colour_type == _PALETTE:
+            return planar(np.asarray(self.image.convert("RGBA" if self.keyed else "RGB")))
+        if (
+            self.bits == 16 and self.colour_type != _GREY
+        ):  # Pillow narrows these, and libpng is strict about the rest
+            bare = (_Chunk(name, data) for name, data, _ in self.chunks if name in (b"IHDR", b"IDAT"))
+            pixels = planar(imagecodecs.png_decode(_join(bare)))
+        else:
+            pixels = planar(np.asarray(self.image))
+        stored = pixels >> max(8 - self.bits, 0)  # Pillow spreads 2- and 4-bit values over 0 to 255
+        if not self.keyed:
+            return stored
+        key = np.frombuffer(self.by_name[b"tRNS"], ">u2", len(pixels))[:, None, None]
+        opaque = (stored != key).any(0, keepdims=True)
+        return np.concatenate([pixels, opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)])
 
     def metadata(self) -> Metadata:
-        info = PngImagePlugin.PngImageFile(io.BytesIO(self.data)).info
-        exif = dict(self.extras).get(b"eXIf")
-        return Metadata(info.get("icc_profile"), exif and b"Exif\0\0" + exif, info.get("dpi"))
+        info, exif = self.image.info, self.by_name.get(b"eXIf")
+        exif = exif and b"Exif\0\0" + exif.removeprefix(b"Exif\0\0")
+        return Metadata(info.get("icc_profile"), exif, info.get("dpi"))
+
+    def _keeps(self, name: bytes, same_type: bool) -> bool:
+        if name in _PIXEL_CHUNKS or (name == b"PLTE" and self.colour_type == _PALETTE):
+            return False
+        if name[3:].islower() or name in _STILL_TRUE or (same_type and name in _TRUE_OF_SAME_TYPE):
+            return True
+        self.parts.append(
+            Part(f"chunk {name.decode()}", reason="it may not hold for other pixels", dropped=True)
+        )
+        return False
 
     def rewrite(self, target: Path, process: Process) -> None:
-        result, extras = _for_png(self.series[0], process), self.extras
-        if (result.dtype, result.bits) != (self.series[0].dtype, self.series[0].bits):
-            extras = [chunk for chunk in extras if chunk[0] not in _LAYOUT_CHUNKS]
-        _save(target, result[()], result.bits, extras)
+        series = self.series[0]
+        result = _for_png(series, process)
+        same_type = not self.widened and (result.dtype, result.bits) == (series.dtype, series.bits)
+        header, *pixels = _encode(result)
+        first = [chunk.name for chunk in self.chunks].index(b"IDAT")
+        before, after = (
+            [chunk for chunk in chunks if self._keeps(chunk.name, same_type)]
+            for chunks in (self.chunks[:first], self.chunks[first:])
+        )
+        target.write_bytes(_join([header, *before, *pixels, *after]) + self.trailer)
 
 
 def write(target: Path, series: Series, process: Process, metadata: Metadata) -> None:
-    result = _for_png(series, process)
-    frame, bits = result[(0,) * len(result.stack)], result.bits
-    if bits and not (bits in (2, 4) and len(frame) == 1):
-        raise FileError(f"PNG cannot hold {bits}-bit pixels; write a TIFF instead")
+    header, *pixels = _encode(_for_png(series, process))
     Image.new("L", (1, 1)).save(carrier := io.BytesIO(), "PNG", **metadata.present())
-    _save(target, frame, bits, _extras(carrier.getvalue(), set()))
+    extras = [chunk for chunk in _split(carrier.getvalue())[0] if chunk.name not in _PIXEL_CHUNKS]
+    target.write_bytes(_join([header, *extras, *pixels]))

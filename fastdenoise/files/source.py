@@ -1,36 +1,51 @@
-"""What all formats have in common."""
+"""What all formats have in common: a file holds parts, and those that are images are series of frames."""
 
+import fnmatch
 import math
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from ..arrays.layout import ChannelAxis
+from .reserved import Reserved
+
 MAX_PIXELS = 400_000_000
 """The default limit on one frame, its channels counted separately."""
-
-
-_ANCILLARY = re.compile(
-    r"(^|[^a-z])(dq|qual|bpm|mask|flag|label|seg|table|err|unc|rms|sigma|i?var|wh?t|wgt|weight|con$|ctx|area|wave|psf"
-    r"|lat$|lon$|latitude|longitude)"
-)
-
-
-def is_ancillary(name: str) -> bool:
-    """Whether an array's name marks it as a mask, an error or coordinates, and so as no image to denoise."""
-    return bool(_ANCILLARY.search(name.lower()))
-
-
-def can_hold(dtype: np.dtype, value: float) -> bool:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.array_equal(np.array(value).astype(dtype), value, equal_nan=True)
+_FRAMES_AT_LIMIT = 2500  # a whole file may hold this many times the limit
+_LEAST_FRAME = 100_000  # a smaller frame counts as this many values, as each has a fixed cost
+_RAISE_LIMIT = "raise it with --max-pixels (max_pixels= in Python)"
 
 
 class FileError(Exception):
     """A file cannot be read or written as asked; the message says why."""
+
+
+class Reading(NamedTuple):
+    """How the user wants files to be read."""
+
+    max_pixels: int = MAX_PIXELS
+    channel_axis: ChannelAxis = "auto"
+    arrays: Sequence[
+        str
+    ] = ()  # patterns for the names of the parts to denoise; by default the format decides
+
+    def check_frame(self, values: int, what: str = "a frame") -> None:
+        if values > self.max_pixels:
+            raise FileError(
+                f"{what} has {values:,} pixels over all channels, and the limit is {self.max_pixels:,}; {_RAISE_LIMIT}"
+            )
+
+    def check_total(self, counts: Sequence[tuple[int, int]], what: str = "frames") -> None:
+        """For each image, ``counts`` has the number of frames and the values in one."""
+        limit = _FRAMES_AT_LIMIT * max(self.max_pixels, _LEAST_FRAME)
+        if sum(frames * max(values, _LEAST_FRAME) for frames, values in counts) > limit:
+            raise FileError(
+                f"it declares {sum(frames for frames, _ in counts):,} {what}, and the limit is "
+                f"{limit // _LEAST_FRAME:,} of them or {limit:,} pixels in all; {_RAISE_LIMIT}"
+            )
 
 
 @dataclass(frozen=True)
@@ -41,9 +56,11 @@ class Series:
     dtype: np.dtype
     read: Callable[[tuple[int, ...]], Any]
     alpha: tuple[int, ...] = ()  # channels that are no measurements
+    premultiplied: bool = False  # whether the other channels have been multiplied by the first alpha
     bits: int | None = None  # where integers have fewer than their type
-    inks: bool = False  # whether the channels are CMYK, or grey with 0 for white
-    no_data: float | None = None  # the value that marks a pixel as missing
+    colour_model: str | None = None  # its name, unless it is RGB or grey with 0 for black
+    palette: np.ndarray | None = None  # (3, values): the colour that each value is shown in
+    reserved: Reserved = field(default_factory=Reserved)
     mosaic: bool = False  # whether the file says that it is a Bayer mosaic
     retyped: bool = False  # whether the user chose ``dtype``, rather than the file
     lazy: bool = False  # whether ``read`` gives Dask arrays
@@ -55,23 +72,19 @@ class Series:
     def stack(self) -> tuple[int, ...]:
         return self.shape[:-3]
 
-    def still(self, format_name: str, types: Sequence[str], channels: Sequence[int]) -> tuple[int, ...]:
-        """The index of the only frame, once it is clear that a simple format can hold it."""
-        if math.prod(self.stack) > 1:
-            problem = f"{math.prod(self.stack)} frames"
-        elif self.dtype.name not in types:
-            problem = f"{self.dtype.name} pixels"
-        elif self.inks:
-            problem = "this colour model"
-        elif self.shape[-3] not in channels:
-            problem = f"{self.shape[-3]} channels" + " with alpha" * bool(self.alpha)
-        else:
-            return (0,) * len(self.stack)
-        raise FileError(f"{format_name} cannot hold {problem}; write a TIFF instead")
-
 
 Process: TypeAlias = Callable[[Series], Series]
 """From a series to the one that is to be written in its place."""
+
+
+@dataclass
+class Part:
+    """An image, table or other item in a file."""
+
+    name: str
+    series: Series | None = None  # None if it cannot be denoised
+    reason: str | None = None  # why it is not denoised; None if it is
+    dropped: bool = False  # whether the result leaves it out
 
 
 class Metadata(NamedTuple):
@@ -86,41 +99,76 @@ class Metadata(NamedTuple):
 
 
 class Source:
-    """An open file."""
+    """An open file. Use it in a ``with`` statement."""
 
-    series: list[Series]
     converts = True  # whether another format can stand in for this one
+    named_parts = False  # whether it can hold several images, among which the user may choose
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.reading = path, reading
+        self.parts: list[Part] = []
+        try:
+            self.open()
+            self._choose()
+            self.check_limits()
+        except BaseException:
+            self.close()
+            raise
+
+    def open(self) -> None:
+        """Read the header, and fill ``parts``."""
+        raise NotImplementedError
+
+    def rewrite(self, target: Path, process: Process) -> None:
+        """Write the same format, with everything but the pixels of `series` as it was."""
+        raise NotImplementedError
 
     def metadata(self) -> Metadata:
         return Metadata()
 
-    def rewrite(self, target: Path, process: Process) -> None:
-        """Write the same format, with everything but the pixels as it was."""
-        raise NotImplementedError
-
-    def check(self, max_pixels: int) -> None:
-        if not self.series:
-            raise FileError("it holds no image")
-        if all(series.dtype.kind == "b" or series.bits == 1 for series in self.series):
-            raise FileError("it is a bilevel image, which has no grey levels to denoise")
-        for series in self.series:
-            if (pixels := math.prod(series.shape[-3:])) > max_pixels:
-                raise FileError(
-                    f"a frame has {pixels:,} pixels over all channels, and the limit is {max_pixels:,}; "
-                    "raise it with --max-pixels (max_pixels= in Python)"
-                )
-
     def close(self) -> None:
         pass
+
+    @property
+    def series(self) -> list[Series]:
+        """The images to denoise."""
+        return [part.series for part in self.parts if part.series and part.reason is None]
+
+    def refuse_channel_axis(self) -> None:
+        if self.reading.channel_axis != "auto":
+            raise FileError("it states its own axes, so channel_axis does not apply")
+
+    def is_named(self, part: Part, pattern: str) -> bool:
+        return part.name == pattern or fnmatch.fnmatchcase(part.name, pattern)
+
+    def _choose(self) -> None:
+        if (patterns := self.reading.arrays) and self.named_parts:
+            images = [part for part in self.parts if part.series]
+            for part in images:
+                chosen = any(self.is_named(part, pattern) for pattern in patterns)
+                part.reason = None if chosen else "it is not among the chosen arrays"
+            if images and not self.series:
+                names = ", ".join(part.name for part in images)
+                raise FileError(f"none of its images is named {' or '.join(patterns)}; they are {names}")
+        if not self.series:
+            reasons = "; ".join(f"{part.name}: {part.reason}" for part in self.parts)
+            raise FileError("it holds no image to denoise" + f" ({reasons})" * bool(reasons))
+
+    def check_limits(self) -> None:
+        sizes = [(math.prod(series.stack), math.prod(series.shape[-3:])) for series in self.series]
+        for series, (_, values) in zip(self.series, sizes, strict=True):
+            if not series.lazy:
+                self.reading.check_frame(values)
+        self.reading.check_total(sizes)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+BILEVEL = "it is a bilevel image, which has no grey levels to denoise"
 
 
 def interleaved(frame: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""Zarr arrays and groups, OME-Zarr among them, chunk by chunk."""
+"""Zarr arrays and groups, OME-Zarr and xarray's among them, chunk by chunk."""
 
+import functools
 import math
-import numbers
+import os
 import shutil
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,12 @@ import dask.array
 import numpy as np
 import zarr
 
-from ..arrays.layout import ChannelAxis, find_channel_axis, from_frames, to_frames
-from .source import FileError, Process, Series, Source, can_hold, is_ancillary
+from ..arrays.axes import Axes
+from .conventions import Store, retyped_attributes
+from .reserved import can_hold
+from .source import FileError, Part, Process, Series, Source
 
 _METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup"}
-_LAZY_ALLOWANCE = 250  # a frame that is never in memory whole may be this many times the limit
-
-
-def _axis_names(array: Any, groups: dict[str, Any]) -> list[str] | None:
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    for path, group in groups.items():
-        for scales in group.attrs.get("ome", group.attrs).get("multiscales", []):
-            if "axes" in scales and any(
-                f"{path}/{level['path']}".lstrip("/") == array.path for level in scales["datasets"]
-            ):
-                names = [
-                    axis if isinstance(axis, str) else axis.get("type", axis["name"])
-                    for axis in scales["axes"]
-                ]
-    return names and [str(name).lower() for name in names]
 
 
 def _retype(array: Any, target: Path, dtype: np.dtype) -> None:
@@ -53,7 +40,7 @@ def _retype(array: Any, target: Path, dtype: np.dtype) -> None:
         shards=array.shards,
         compressors=array.compressors,
         fill_value=fill,
-        attributes=dict(array.attrs),
+        attributes=retyped_attributes(array, dtype),
         dimension_names=getattr(array.metadata, "dimension_names", None),
         chunk_key_encoding=keys,
         zarr_format=version,
@@ -61,66 +48,73 @@ def _retype(array: Any, target: Path, dtype: np.dtype) -> None:
     )
     root = zarr.open(target, mode="r")
     if isinstance(root, zarr.Group) and root.metadata.consolidated_metadata:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # that format 3 does not specify what the store already has
+        with warnings.catch_warnings(action="ignore"):  # that format 3 does not specify consolidation
             zarr.consolidate_metadata(target)
+
+
+def _copy(folder: Path, target: Path, emptied: set[Path]) -> None:
+    """All but the chunks of some arrays. Unlike ``copytree`` it copies no permissions, which may forbid writing."""
+    target.mkdir()
+    for name in os.listdir(folder):
+        if folder in emptied and name not in _METADATA:
+            continue
+        if (folder / name).is_dir():
+            _copy(folder / name, target / name, emptied)
+        else:
+            shutil.copyfile(folder / name, target / name)
 
 
 class File(Source):
     converts = False
+    named_parts = True
 
-    def __init__(self, path: Path, channel_axis: ChannelAxis = "auto") -> None:
-        super().__init__(path)
-        root = zarr.open(path, mode="r")
-        nodes = {"": root} | (dict(root.members(max_depth=None)) if isinstance(root, zarr.Group) else {})
-        groups = {name: node for name, node in nodes.items() if isinstance(node, zarr.Group)}
-        self.images: list[tuple[Any, int | None]] = []
-        for name, node in nodes.items():
-            if (
-                isinstance(node, zarr.Array)
-                and node.ndim > 1
-                and node.dtype.kind in "iuf"
-                and not is_ancillary(name)
-            ):
-                axis = channel_axis
-                if axis == "auto" and (names := _axis_names(node, groups)):
-                    axis = next(
-                        (i for i, label in enumerate(names) if label in ("c", "channel", "band")), None
-                    )
-                self.images.append((node, find_channel_axis(node.shape, axis)))
-        self.series = []
-        for array, axis in self.images:
-            frames = to_frames(dask.array.from_zarr(array), axis)
-            # Zero is every array's default fill, and says nothing.
-            markers = (array.attrs.get("_FillValue"), array.fill_value or None)
-            no_data = next((float(value) for value in markers if isinstance(value, numbers.Real)), None)
-            self.series.append(
-                Series(frames.shape, array.dtype, frames.__getitem__, no_data=no_data, lazy=True)
+    def open(self) -> None:
+        # A consolidated copy of the metadata may be out of date, and would hide newer arrays.
+        root = zarr.open(self.path, mode="r")
+        if isinstance(root, zarr.Group):
+            root = zarr.open_group(self.path, mode="r", use_consolidated=False)
+        store = Store(root)
+        self.images: list[tuple[Part, Any, Axes]] = []
+        for path, array in store.arrays.items():
+            self.parts.append(part := Part(path or "image", reason=store.reason_to_copy(array)))
+            if array.ndim < 2 or array.dtype.kind not in "iufc" or 0 in array.shape:
+                part.reason = "it is no image"
+                continue
+            try:
+                axes = Axes.of(array.shape, store.dimension_names(array), self.reading.channel_axis)
+            except ValueError as error:
+                if part.reason is None and not self.reading.arrays:
+                    raise FileError(f"{part.name}: {error}") from error
+                part.reason = part.reason or str(error)
+                continue
+            read = functools.partial(self._read, array, axes)
+            part.series = Series(
+                axes.frames_shape, array.dtype, read, reserved=store.reserved(array), lazy=True
             )
+            self.images.append((part, array, axes))
 
-    def check(self, max_pixels: int) -> None:
-        super().check(max_pixels * _LAZY_ALLOWANCE)
-        chunks = Source(self.path)
-        chunks.series = [
-            replace(series, shape=(math.prod(array.chunks),))
-            for series, (array, _) in zip(self.series, self.images, strict=True)
-        ]
-        chunks.check(max_pixels)
+    def check_limits(self) -> None:
+        """A frame is never in memory whole, so the limit on one applies to chunks."""
+        super().check_limits()
+        arrays = [array for part, array, _ in self.images if not part.reason]
+        for array in arrays:
+            self.reading.check_frame(math.prod(array.shards or array.chunks), "a chunk")
+        counts = [(math.prod(array.cdata_shape), math.prod(array.chunks)) for array in arrays]
+        self.reading.check_total(counts, "chunks")
+
+    @staticmethod
+    def _read(array: Any, axes: Axes, index: tuple[int, ...]) -> Any:
+        return axes.to_frames(dask.array.from_zarr(array))[index]
 
     def rewrite(self, target: Path, process: Process) -> None:
-        rewritten = {self.path / array.path for array, _ in self.images}
-        shutil.copytree(
-            self.path,
-            target,
-            copy_function=shutil.copyfile,
-            ignore=lambda folder, names: set(names) - _METADATA if Path(folder) in rewritten else (),
-        )
-        for (array, axis), series in zip(self.images, self.series, strict=True):
-            result = from_frames(process(series)[()], axis).rechunk(array.shards or array.chunks)
+        chosen = [
+            (part.series, array, axes) for part, array, axes in self.images if part.series and not part.reason
+        ]
+        _copy(self.path, target, {self.path / array.path for _, array, _ in chosen})
+        for series, array, axes in chosen:
+            result = axes.from_frames(process(series)[()]).rechunk(array.shards or array.chunks)
             if result.dtype != array.dtype:
                 _retype(array, target, result.dtype)
             # The kernels use the cores, and one chunk at a time keeps memory low.
-            result.store(
-                zarr.open_array(target, path=array.path, mode="r+"), lock=False, scheduler="synchronous"
-            )
+            written = zarr.open_array(target, path=array.path, mode="r+")
+            result.store(written, lock=False, scheduler="synchronous")

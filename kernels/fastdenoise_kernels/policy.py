@@ -40,6 +40,13 @@ _TASK = ir.FunctionType(ir.VoidType(), [_WORD])
 
 threads: ContextVar[int | None] = ContextVar("threads", default=None)
 """The most threads that launches in this context may use; None for all that the process may."""
+stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+"""Once this is set, work in this context ends as it does after Ctrl-C, which reaches only the main thread."""
+
+
+def check_stop() -> None:
+    if (event := stop.get()) is not None and event.is_set():
+        raise KeyboardInterrupt
 
 
 def inline(function: _F) -> _F:
@@ -223,8 +230,9 @@ class kernel(Generic[_P]):
         with _pool.borrow(max(1, min(thread_limit(), tiles))) as count:
             done, batch = 0, _FIRST_TILES_PER_THREAD * count
             while done < tiles:
-                stop = tiles if tiles - done < 2 * batch else done + batch
+                check_stop()
+                end = tiles if tiles - done < 2 * batch else done + batch
                 started = time.perf_counter()
-                self._run(count, (np.array([done, stop], np.int64), *arguments))
-                rate = (stop - done) / max(time.perf_counter() - started, 1e-6)
-                done, batch = stop, max(count, int(rate * _SECONDS_PER_BATCH))
+                self._run(count, (np.array([done, end], np.int64), *arguments))
+                rate = (end - done) / max(time.perf_counter() - started, 1e-6)
+                done, batch = end, max(count, int(rate * _SECONDS_PER_BATCH))

@@ -43,3 +43,11 @@ def test_a_stack_is_not_read_until_it_is_computed():
     result = fd.bm3d(source, SIGMA, dtype="f4")
     assert not reads
     assert rmse(result.compute(), fd.bm3d(stack, SIGMA, dtype="f4")) == 0
+
+
+@pytest.mark.parametrize("sigma", [None, SIGMA])
+def test_a_stack_whose_frames_are_split_gives_the_result_in_memory(monkeypatch, sigma):
+    monkeypatch.undo()
+    stack = noisy(np.stack([CLEAN[:, :300], CLEAN[:, 300:600] / 4, CLEAN[:, 600:]]))
+    chunked = fd.denoise(dask.array.from_array(stack, (2, 16, 70)), sigma)
+    np.testing.assert_array_equal(chunked.compute(), fd.denoise(stack, sigma))

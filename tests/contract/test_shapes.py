@@ -136,3 +136,11 @@ def test_unrelated_channels_do_as_well_as_one_by_one(method):
     image = noisy(clean)
     apart = np.dstack([method(image[..., channel], SIGMA) for channel in range(3)])
     assert decibels_worse(clean, method(image, SIGMA), apart) < 0.05
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 6, 17), (32, 32, 6, 3)])
+def test_frames_thinner_than_a_patch_need_their_axes_stated(shape):
+    image = np.random.default_rng(0).normal(size=shape)
+    with pytest.raises(ValueError, match="thinner than a patch"):
+        fd.gaussian(image, 1)
+    assert fd.gaussian(image[:2], 1, channel_axis=None).shape == image[:2].shape

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastdenoise as fd
 from tests.images import SIGMA, colour, decibels_worse, grey, noisy, rmse
@@ -178,3 +178,20 @@ def test_sigma_in_the_wrong_units_warns(denoiser):
 def test_bad_arguments_are_named(denoiser, arguments, error, cause):
     with pytest.raises(error, match=cause):
         denoiser(**{"image": noisy(grey(8, 8)), "sigma": SIGMA} | arguments)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("sigma", [None, SIGMA])
+def test_a_thin_border_or_a_dead_line_is_a_fill(width, sigma):
+    image = np.pad(noisy(grey() + 1000), width)
+    image[:, 30] = 0
+    result = fd.denoise(image, sigma)
+    assert_array_equal(result[image == 0], 0)
+    assert_allclose(result, fd.denoise(np.ma.masked_equal(image, 0), sigma).data, atol=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "sigma"), [(1, 0.1), (257, 0.1), (16, 0.08)])
+def test_a_sigma_for_an_image_from_0_to_1_gets_a_warning(scale, sigma):
+    with pytest.warns(UserWarning, match="own units, and its noise looks like") as caught:
+        fd.denoise(scale * noisy(grey(), 25), sigma)
+    assert caught[0].filename == __file__

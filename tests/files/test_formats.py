@@ -11,26 +11,11 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
 
 import fastdenoise as fd
-from tests.images import SIGMA, colour, grey, noisy, rmse
+from tests.files.common import RGB, STACK, refusal, through
+from tests.images import SIGMA, grey, noisy, rmse
 
-RGB = noisy(colour()).clip(0, 255).astype(np.uint8)
 ALPHA = np.random.default_rng(0).integers(256, size=(48, 48, 1), dtype=np.uint8)
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-STACK = noisy(np.tile(grey(24, 32), (2, 3, 2, 1, 1)) + 100).astype(np.uint16)
-
-
-def through(path, sigma=SIGMA, suffix=None, **options):
-    (outcome,) = fd.denoise_files(
-        path, path.with_name(f"out-{path.stem}{suffix or path.suffix}"), sigma, **options
-    )
-    assert outcome.error is None
-    return outcome.output
-
-
-def refusal(path, suffix=None, **options):
-    (outcome,) = fd.denoise_files(path, path.with_name(f"out{suffix or path.suffix}"), SIGMA, **options)
-    assert not outcome.output.exists()
-    return outcome.error
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

@@ -1,13 +1,17 @@
 import errno
+import hashlib
 import json
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import distributed
+import loky
 import numpy as np
 import pytest
 import tifffile
@@ -18,7 +22,7 @@ from PIL import Image
 
 import fastdenoise as fd
 from fastdenoise import cli
-from fastdenoise.batch import workers
+from fastdenoise.batch import ledger, workers
 from tests.images import SIGMA, grey, noisy
 
 
@@ -98,6 +102,8 @@ def test_a_rerun_skips_only_its_own_results(folder):
         ("run missing.png -o out", "does not exist"),
         ("run in -o out --sigma -3", "sigma"),
         ("run in -o out --method nlm --step 2", "no option 'step'"),
+        ("run in -o out --method wnnm --patch-size 4 --step 6", "step=6"),
+        ("run in -o out --method wnnm --group-size 64 --search-radius 1 --boost sos", "group_size=64"),
         ("run in -o out --boost-rho 1", "needs a boost"),
         ("run in -o out --report in/a.png", "report"),
         ("compare in/a.png -o in/a.png --overwrite", "never overwritten"),
@@ -117,6 +123,117 @@ def test_an_output_that_holds_an_input_is_refused(folder, capsys, inputs):
     assert run(f"run {inputs} --overwrite") == 2
     assert "holds the input" in capsys.readouterr().err
     assert_array_equal(zarr.open("o.zarr/raw.zarr")[:], picture(0))
+
+
+def test_files_of_other_types_are_counted(folder, capsys):
+    for name in ("a.nd2", "sub/b.ND2", "c.czi"):
+        (folder / "in" / name).touch()
+    assert run("run in -o out --sigma 20 --report log.jsonl") == 0
+    assert "cannot be read: 2 .nd2, 1 .db, 1 .czi" in capsys.readouterr().out
+    lines = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+    assert [len(line["passed_over"]) for line in lines] == [4, 0, 0, 0, 0]
+    assert lines[0]["arrays"][0].keys() == {"name", "status", "reason"}
+    assert run("run in/*.nd2 -o out") == 2
+    assert "only 1 .nd2" in capsys.readouterr().err
+
+
+def test_arrays_that_are_copied_are_named(folder, capsys):
+    zarr.save_group("a.zarr", raw=picture(0), mask=picture(1), WT=picture(2))
+    assert run("run a.zarr -o b.zarr") == run("run a.zarr -o c.zarr --arrays mask,WT") == 0
+    printed = capsys.readouterr().out
+    assert "denoised: WT, raw\n  copied: mask (its name marks it as a mask" in printed
+    assert "denoised: WT, mask\n  copied: raw" in printed
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_pipes_links_and_unreadable_folders_are_named(folder, capsys, monkeypatch):
+    def refusing(function):  # permissions do not stop root
+        def call(path="."):
+            if str(path).endswith("locked"):
+                raise PermissionError(errno.EACCES, "Permission denied", str(path))
+            return function(path)
+
+        return call
+
+    os.mkfifo("in/pipe.png")
+    os.symlink("loop.png", "in/loop.png")
+    os.mkdir("in/locked")
+    for name in ("scandir", "listdir"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    assert run("run in -o out --sigma 20") == 1
+    printed = capsys.readouterr()
+    assert "5 done, 0 skipped, 3 failed" in printed.out
+    assert all(
+        text in printed.err for text in ("pipe.png: it is a pipe", "loop.png: ", "locked: [Errno 13] Perm")
+    )
+
+
+def test_an_output_of_the_first_release_is_known_as_ours(folder):
+    def digest(name):
+        return hashlib.sha256(b"." + hashlib.sha256((folder / name).read_bytes()).digest()).hexdigest()
+
+    Image.fromarray(picture(7)).save("b.png")
+    assert "no record" in fd.denoise_files("in/a.png", "b.png")[0].error
+    record = {
+        "input": digest("in/a.png"),
+        "output": digest("b.png"),
+        "settings": f"{'0' * 64} auto",
+        "version": 1,
+    }
+    (folder / ".fastdenoise").mkdir()
+    (folder / ".fastdenoise" / f"{hashlib.sha256(b'b.png').hexdigest()[:32]}.json").write_text(
+        json.dumps(record)
+    )
+    assert "by other settings or another version" in fd.denoise_files("in/a.png", "b.png")[0].error
+    assert "from another input" in fd.denoise_files("in/sub/a.png", "b.png")[0].error
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.zarr"])
+def test_two_equal_jobs_at_once(folder, monkeypatch, name):
+    def digest_after_the_other_job(path):
+        if path.stem == "draft" and not others:
+            others.append(None)
+            with ThreadPoolExecutor() as pool:
+                others.extend(pool.submit(fd.denoise_files, f"in/{name}", "out", SIGMA).result())
+            assert path.exists()
+        return digest(path)
+
+    zarr.save_array("in/a.zarr", picture(0))
+    others, digest = [], ledger.digest
+    monkeypatch.setattr(ledger, "digest", digest_after_the_other_job)
+    (first,) = fd.denoise_files(f"in/{name}", "out", SIGMA)
+    assert (first.error, others[1].error) == (None, None)
+    assert fd.denoise_files(f"in/{name}", "out", SIGMA)[0].status == "skipped"
+    assert [path.suffix for path in (folder / "out" / ".fastdenoise").iterdir()] == [".json"]
+
+
+@pytest.mark.parametrize("method", ["bm3d", "lowpass"])
+def test_ctrl_c_reaches_boosters_on_other_threads(folder, monkeypatch, method):
+    def endless(image, sigma):
+        """As a booster's search for its settings is, which reports no progress."""
+        while sigma:
+            started.set()
+            real(image, SIGMA)
+        return real(image, sigma)
+
+    def interrupt(_):
+        started.wait()
+        raise KeyboardInterrupt
+
+    started, real = threading.Event(), fd.METHODS[method]
+    monkeypatch.setitem(fd.BOOSTERS, "sos", lambda image, sigma=1, **_: endless(image, sigma))
+    monkeypatch.setattr(workers, "as_completed", interrupt)
+    assert run("run in -o out --sigma 20 --boost sos --threads 2") == 130
+    assert not [path for path in (folder / "out").rglob("*") if path.is_file()]
+
+
+def test_a_worker_ends_when_its_job_is_gone_whatever_its_parent_is():
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    with loky.ProcessPoolExecutor(1, initializer=workers._follow, initargs=(reader,)) as pool:
+        waiting = pool.submit(time.sleep, 600)
+        writer.close()
+        assert isinstance(waiting.exception(120), loky.BrokenProcessPool)
+    reader.close()
 
 
 def test_a_boost(folder):

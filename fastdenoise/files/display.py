@@ -1,0 +1,39 @@
+"""Fitting a series into PNG or JPEG, which know only grey, RGB and plain alpha."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .source import FileError, Series
+
+
+def _straight(frame: np.ndarray, alpha: int) -> np.ndarray:
+    top, opacity = np.iinfo(frame.dtype).max, frame[alpha]
+    straight = np.rint(frame * (top / np.maximum(opacity, 1))).clip(0, top).astype(frame.dtype)
+    straight[alpha] = opacity
+    return straight
+
+
+def as_picture(series: Series, format_name: str, types: Sequence[str], channels: Sequence[int]) -> Series:
+    """A series of one frame that is shown as this one is, or an error if the format cannot hold that."""
+    index, source = (0,) * len(series.stack), series
+    if math.prod(series.stack) > 1:
+        problem = f"{math.prod(series.stack)} frames"
+    elif series.dtype.name not in types:
+        problem = f"{series.dtype.name} pixels"
+    elif series.colour_model:
+        problem = f"the colour model {series.colour_model}"
+    elif series.shape[-3] not in channels:
+        problem = f"{series.shape[-3]} channels" + " with alpha" * bool(series.alpha)
+    elif (palette := series.palette) is not None:
+        colours = Series((3, *series.shape[-2:]), palette.dtype, lambda _: palette[:, source[index][0]])
+        return as_picture(colours, format_name, types, channels)
+    elif series.premultiplied:
+        return replace(
+            series, shape=series.shape[-3:], read=lambda _: _straight(source[index], source.alpha[0])
+        )
+    else:
+        return replace(series, shape=series.shape[-3:], read=lambda _: source[index])
+    raise FileError(f"{format_name} cannot hold {problem}; write a TIFF instead")

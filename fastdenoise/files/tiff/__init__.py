@@ -1,0 +1,130 @@
+"""TIFF, with the dialects of ImageJ, OME, GDAL and instrument makers."""
+
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import tifffile
+
+from ..source import FileError, Metadata, Process, Source
+from .convert import read_exif, write
+from .rewrite import Result, all_pages, replace_pixels
+from .stack import MISSING_PAGES, Stack, leftovers
+
+__all__ = ["File", "write"]
+
+_X_RESOLUTION = 282
+_INCHES = {2: 1.0, 3: 1 / 2.54}
+
+
+def _declared_pages(tiff: Any) -> int:
+    """How many the descriptions claim. Tifffile would make a list of that length."""
+    imagej = tiff.imagej_metadata or {}
+    counts = [imagej.get("images", 0), math.prod(imagej.get(key, 1) for key in ("frames", "slices"))]
+    if tiff.is_ome:
+        try:
+            elements = [*ElementTree.fromstring(tiff.ome_metadata).iter()]
+        except ElementTree.ParseError:  # tifffile then goes by the pages alone
+            elements = []
+        counts.append(sum(math.prod(int(one.get(f"Size{axis}", 0)) for axis in "ZCT") for one in elements))
+        counts += [int(one.get(key, 0)) for one in elements for key in ("PlaneCount", "NumPlanes")]
+    if tiff.is_mmstack:
+        summary = tiff.micromanager_metadata.get("Summary", {})
+        counts.append(
+            math.prod(int(summary.get(key, 1)) for key in ("Frames", "Slices", "Channels", "Positions"))
+        )
+    return max(counts)
+
+
+class File(Source):
+    named_parts = True
+    tiff: Any = None
+
+    def _open(self, **ignored: bool) -> None:
+        self.close()
+        self.tiff = tifffile.TiffFile(self.path, _multifile=False, **ignored)
+
+    def open(self) -> None:
+        # For old ScanImage files, tifffile counts pages by the file's length and misses the last.
+        self._open(is_scanimage=False)
+        if not self.tiff.pages:
+            raise FileError(MISSING_PAGES)
+        if self.tiff.is_bigtiff and self.tiff.pages.first.is_scanimage:
+            self._open()
+        self.reading.check_total([(_declared_pages(self.tiff), 1)], "pages")
+        self._check_chain()
+        described = self._described_series()
+
+        levels = {
+            id(level): (number, depth, level)
+            for number, one in enumerate(described)
+            for depth, level in enumerate(one.levels)
+        }
+        self.stacks = []
+        for number, depth, level in levels.values():
+            name = (described[number].name or str(number)) + f"/{depth}" * bool(depth)
+            self.stacks.append(Stack(level, name, self.reading))
+        listed = {offset for stack in self.stacks for offset in stack.directories}
+        if len(listed) < len(self.tiff.pages) or self.tiff.pages.first.subifds:
+            for series in leftovers(
+                [page for page in all_pages(self.tiff.pages) if page.offset not in listed]
+            ):
+                self.stacks.append(Stack(series, str(len(self.stacks)), self.reading))
+        self.parts += [stack.part for stack in self.stacks]
+        self._check_pixels()
+
+    def _described_series(self) -> list[Any]:
+        tiff = self.tiff
+        if tiff.is_ome or tiff.is_mmstack or tiff.is_ndtiff:
+            if tiff.series[0].kind in ("ome", "mmstack", "ndtiff") and all(
+                page is not None for series in tiff.series for level in series.levels for page in level.pages
+            ):
+                return tiff.series
+            # One file of a set, or an acquisition that was stopped. It stands for its own pages.
+            return self._by_pages()
+        if tiff.is_scanimage and math.prod(tiff.series[0].shape) > len(tiff.pages) * tiff.pages.first.size:
+            return self._by_pages()
+        found = sum(math.prod(series.shape) // max(series.keyframe.size, 1) for series in tiff.series)
+        if found < (tiff.imagej_metadata or {}).get("images", 0) and tiff.series[0].kind != "imagej":
+            raise FileError(MISSING_PAGES)
+        return tiff.series
+
+    def _by_pages(self) -> list[Any]:
+        return [*leftovers([*all_pages(self.tiff.pages)])]
+
+    def _check_chain(self) -> None:
+        """Tifffile passes over a broken list of pages, which would hide that frames are missing."""
+        handle, form = self.tiff.filehandle, self.tiff.tiff
+        handle.seek(self.tiff.pages.next_page_offset or 0)
+        if any(handle.read(form.offsetsize)):
+            raise FileError(MISSING_PAGES)
+
+    def _check_pixels(self) -> None:
+        size = self.tiff.filehandle.size
+        for stack in self.stacks:
+            if stack.part.series and stack.key.is_tiled:
+                self.reading.check_frame(math.prod(stack.key.chunks), "a tile")
+            for page in stack.pages if stack.part.series else ():
+                if not page.segments or any(offset >= size for offset, count in page.segments if count):
+                    raise FileError(MISSING_PAGES)
+
+    def metadata(self) -> Metadata:
+        page = next(stack.key for stack in self.stacks if not stack.part.reason)
+        inches = _INCHES.get(page.resolutionunit) if _X_RESOLUTION in page.tags else None
+        dpi = (page.resolution[0] / inches, page.resolution[1] / inches) if inches else None
+        return Metadata(page.iccprofile, read_exif(self.path), dpi)
+
+    def rewrite(self, target: Path, process: Process) -> None:
+        chosen = [
+            (stack, stack.part.series) for stack in self.stacks if stack.part.series and not stack.part.reason
+        ]
+        results = [Result.of(stack, process(series)) for stack, series in chosen]
+        others = [stack for stack in self.stacks if stack.part.reason and stack.key.dtype != bool]
+        if others and results[0].series.retyped and self.tiff.is_ome:
+            raise FileError("the images of an OME-TIFF can change their type only all together")
+        replace_pixels(self.tiff, self.stacks, results, target)
+
+    def close(self) -> None:
+        if self.tiff is not None:
+            self.tiff.close()

@@ -1,0 +1,77 @@
+"""A TIFF from another format, and a TIFF's EXIF for another format."""
+
+import io
+import math
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+
+from ..source import FileError, Metadata, Process, Series, interleaved
+from .directory import CLASSIC_BYTES, Directory, header
+
+_PREFIX = b"Exif\0\0"
+# The directories of EXIF and GPS; then description, make, model, orientation, software, date, artist and copyright.
+_EXIF_TAGS = {34665, 34853, 270, 271, 272, 274, 305, 306, 315, 33432}
+_STRIP_OFFSETS = 273
+
+
+def read_exif(path: Path) -> bytes | None:
+    """The first page's, as JPEG and PNG store it. A maker's note is left out, as its offsets would be wrong."""
+    with path.open("rb") as file:
+        exif = Image.Exif()
+        exif.load_from_fp(file)
+        for code in set(exif) - _EXIF_TAGS:
+            del exif[code]
+        if ExifTags.IFD.Exif in exif:
+            exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
+        return exif.tobytes() if exif else None
+
+
+def _with_exif(path: Path, exif: bytes) -> None:
+    """EXIF is itself a TIFF with no pixels. The page is added after it, so that all of its offsets stay true."""
+    with tifffile.TiffFile(io.BytesIO(exif)) as donor, tifffile.TiffFile(path) as plain:
+        page, start = plain.pages.first, len(exif) + len(exif) % 2
+        directory = Directory(page, donor.tiff, values_stay=False)
+        added = Directory(donor.pages.first, donor.tiff, values_stay=True).entries
+        added = [entry for entry in added if entry.code in _EXIF_TAGS]
+        directory.remove(entry.code for entry in added)
+        directory.entries += added
+        directory.set_offsets(
+            _STRIP_OFFSETS, [start + offset - page.dataoffsets[0] for offset in page.dataoffsets]
+        )
+        plain.filehandle.seek(page.dataoffsets[0])
+        body = exif.ljust(start, b"\0") + plain.filehandle.read(sum(page.databytecounts))
+    body += bytes(len(body) % 2)
+    table, values = directory.to_bytes(len(body) + directory.table_size, 0)
+    first = header(donor.tiff, len(body))
+    path.write_bytes(first + body[len(first) :] + table + values)
+
+
+def write(target: Path, series: Series, process: Process, metadata: Metadata) -> None:
+    result, (channels, *plane) = process(series), series.shape[-3:]
+    colours = 4 if series.colour_model == "CMYK" else 3 if channels - len(series.alpha) == 3 else 1
+    extras = ["unassalpha" if c in series.alpha else "unspecified" for c in range(colours, channels)]
+    exif = metadata.exif and metadata.exif.removeprefix(_PREFIX)
+    with tifffile.TiffWriter(
+        target,
+        bigtiff=math.prod(series.shape) * result.dtype.itemsize > CLASSIC_BYTES,
+        byteorder=">" if exif and exif.startswith(b"MM") else "<",
+    ) as writer:
+        writer.write(
+            (interleaved(result[index]) for index in np.ndindex(series.stack)),
+            shape=(*series.stack, *plane, *[channels] * (channels > 1)),
+            dtype=result.dtype,
+            photometric={1: "minisblack", 3: "rgb", 4: "separated"}[colours],
+            planarconfig="contig" if channels > 1 else None,
+            extrasamples=extras or None,
+            bitspersample=result.bits,
+            iccprofile=metadata.icc_profile,
+            resolution=metadata.dpi,
+        )
+    if exif:
+        try:
+            _with_exif(target, exif)
+        except (tifffile.TiffFileError, IndexError) as error:
+            raise FileError(f"its EXIF is damaged, and cannot be put in a TIFF ({error})") from error

@@ -1,0 +1,285 @@
+"""Replacing the pixels of a TIFF, so that every offset in it stays true.
+
+Uncompressed pixels of the same type are overwritten in a copy, and nothing else changes. Others need new places, and
+new directories that point to them. If the file holds anything that is not understood, all else stays where it is.
+"""
+
+import bisect
+import itertools
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import tifffile
+from tifffile import COMPRESSION
+
+from ..source import FileError, Series
+from . import tags
+from .directory import CLASSIC_BYTES, Directory, header
+from .encoding import Encoding
+from .stack import Page, Stack
+
+_SUB_DIRECTORIES = 330
+_STRIP_TAGS, _TILE_TAGS = (273, 279), (324, 325)  # the offsets, and the lengths
+_FIRST_PRIVATE_TAG = 32768
+_TAGS_WITH_OFFSETS = {288, 400, 513, 519, 520, 521}  # the standard ones, beside those above
+# Private tags that hold no offsets: those of SGI, copyright, IPTC, ICC, GeoTIFF, GDAL, LERC and ImageJ.
+_SELF_CONTAINED_TAGS = {32997, 32998, 33432, 33723, 34675, 33550, 33922, 34264, 34735, 34736, 34737}
+_SELF_CONTAINED_TAGS |= {42112, 42113, 50674, 50838, 50839, 50844}
+_INDEXED_DIALECTS = {
+    "mmstack": "Micro-Manager",
+    "ndtiff": "Micro-Manager",
+    "ndpi": "Hamamatsu",
+    "lsm": "Zeiss",
+}
+_ALIGNMENT = 16  # lets readers map pixels into memory
+_LONGEST_PADDING = 4096
+_LONGEST_LEFTOVER = 64  # tifffile leaves unused copies of short values between pages
+# A cloud-optimised GeoTIFF promises an order of its tiles, and has this flag for editors that change it.
+_ORDER_KEPT, _ORDER_CHANGED = b"KNOWN_INCOMPATIBLE_EDITION=NO\n ", b"KNOWN_INCOMPATIBLE_EDITION=YES\n"
+
+
+class Result(NamedTuple):
+    """New pixels for a stack."""
+
+    stack: Stack
+    series: Series
+    encoding: Encoding
+
+    @classmethod
+    def of(cls, stack: Stack, series: Series) -> "Result":
+        return cls(stack, series, Encoding.like(stack.key, series.dtype, series.bits, stack.widened))
+
+    @property
+    def page_bytes(self) -> int:
+        return sum(self.encoding.raw_sizes())
+
+    def fits_in_place(self) -> bool:
+        """Writers may leave out empty tiles, or let equal ones share their bytes."""
+        if self.encoding.compression != COMPRESSION.NONE or not self.encoding.is_that_of(self.stack.key):
+            return False
+        sizes = self.encoding.raw_sizes()
+        starts: set[int] = set()
+        for page in self.stack.pages:
+            segments = page.segments
+            if len(segments) != len(sizes):
+                return False
+            # Readers take a lone strip's length from the image's size.
+            if len(sizes) > 1 and any(count < size for (_, count), size in zip(segments, sizes, strict=True)):
+                return False
+            starts.update(offset for offset, _ in segments if offset)
+        return len(starts) == len(sizes) * len(self.stack.pages)
+
+    def segments(self) -> Iterator[tuple[int, Iterator[bytes]]]:
+        """Each page's number, and its new strips or tiles."""
+        for number, pixels in self.stack.pages_of(self.series):
+            yield number, self.encoding.segments(pixels)
+
+    def write_in_place(self, file: BinaryIO) -> None:
+        for number, encoded in self.segments():
+            for (offset, _), segment in zip(self.stack.pages[number].segments, encoded, strict=True):
+                file.seek(offset)
+                file.write(segment)
+
+
+def all_pages(pages: Any) -> Iterator[Any]:
+    """Every page of a file with all its tags, each followed by its own sub-pages."""
+    waiting, seen = [*reversed([*pages])], set()
+    while waiting:
+        if (page := waiting.pop().aspage()).offset not in seen:
+            seen.add(page.offset)
+            yield page
+            waiting += reversed([*(page.pages or ())])
+
+
+def _merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """``(start, stop)`` ranges that cover these ``(offset, length)`` spans."""
+    ranges: list[tuple[int, int]] = []
+    for start, length in sorted(span for span in spans if span[1]):
+        if ranges and start <= ranges[-1][1]:
+            ranges[-1] = (ranges[-1][0], max(ranges[-1][1], start + length))
+        else:
+            ranges.append((start, start + length))
+    return ranges
+
+
+def _directory_spans(page: Any) -> list[tuple[int, int]]:
+    form = page.parent.tiff
+    table = (page.offset, form.tagnosize + len(page.tags) * form.tagsize + form.offsetsize)
+    return [table, *((tag.valueoffset, tag.valuebytecount) for tag in page.tags)]
+
+
+def _is_understood(tiff: Any, pages: list[Any], pixels: list[tuple[int, int]]) -> bool:
+    """Whether no tag can hold an offset of its own, and the file has no bytes but tags, pixels and padding."""
+    for code in {tag.code for page in pages for tag in page.tags}:
+        if code in _TAGS_WITH_OFFSETS or (code >= _FIRST_PRIVATE_TAG and code not in _SELF_CONTAINED_TAGS):
+            return False
+    handle, header = tiff.filehandle, (0, 2 * tiff.tiff.offsetsize)
+    known = _merged([header, *pixels, *(span for page in pages for span in _directory_spans(page))])
+    for (_, start), (stop, _) in zip(known, [*known[1:], (handle.size, 0)], strict=True):
+        handle.seek(start)
+        # Makers put their own data after the header or at the end.
+        allowed = _LONGEST_LEFTOVER if sum(header) < start and stop < handle.size else 0
+        if stop - start > _LONGEST_PADDING or len(handle.read(max(stop - start, 0)).strip(b"\0")) > allowed:
+            return False
+    return True
+
+
+class _Space:
+    """Hands out places in the new file: where the old pixels were if there is room, or else at the end."""
+
+    def __init__(self, free: list[tuple[int, int]], end: int, limit: float) -> None:
+        self.end, self.limit = (free.pop()[0] if free and free[-1][1] >= end else end), limit
+        self.holes = sorted((stop - start, start) for start, stop in free)
+
+    def take(self, size: int, alignment: int = 2) -> int:
+        place = bisect.bisect_left(self.holes, (size + alignment - 1, 0))
+        if place < len(self.holes):
+            length, hole = self.holes.pop(place)
+            start = hole + -hole % alignment
+            bisect.insort(self.holes, (hole + length - start - size, start + size))
+            return start
+        start = self.end + -self.end % alignment
+        if start + size > self.limit:
+            raise FileError(
+                "its maker's data ties it to the 4 GB of a classic TIFF; keep its type, or write NPY"
+            )
+        self.end = start + size
+        return start
+
+
+class _Relocation:
+    """Writes new pixels in new places, and directories to match."""
+
+    def __init__(self, tiff: Any, stacks: list[Stack], results: list[Result], file: BinaryIO) -> None:
+        self.tiff, self.results, self.file = tiff, results, file
+        self.pages = [*all_pages(tiff.pages)]
+        self.owners = {offset: result for result in results for offset in result.stack.directories}
+        self.reserved: dict[int | None, int] = {}  # places for pixels, by the old offset of their directory
+        pixels = [span for stack in stacks for page in stack.pages for span in page.segments]
+        self.keeps_rest = len(results) < len(stacks) or not _is_understood(tiff, self.pages, pixels)
+        self.form, limit = tiff.tiff, math.inf if tiff.is_bigtiff else 2**32
+        if self.keeps_rest:
+            self.space = self._copy_all_but_old_pixels(limit)
+            return
+        if (
+            sum(result.page_bytes * result.stack.count for result in results) > CLASSIC_BYTES
+            and limit < math.inf
+        ):
+            if tiff.is_imagej and self._is_one_block(results[0]):  # ImageJ needs only the first directory
+                self.pages = self.pages[:1]
+            else:
+                self.form = tifffile.TIFF.BIG_LE if tiff.byteorder == "<" else tifffile.TIFF.BIG_BE
+        self.space = _Space([], 2 * self.form.offsetsize, math.inf)
+
+    def _copy_all_but_old_pixels(self, limit: float) -> _Space:
+        handle = self.tiff.filehandle
+        old = [
+            span
+            for result in self.results
+            for page in result.stack.pages
+            for span in page.segments
+            if span[0]
+        ]
+        free = _merged(old)
+        # A byte count may be too great, so a range that meets anything else that is known is left as it is.
+        others = [span for page in self.pages for span in _directory_spans(page)]
+        others += [
+            span for page in self.pages if page.offset not in self.owners for span in Page.of(page).segments
+        ]
+        starts = sorted(start for start, _ in others)
+        free = [
+            span
+            for span in free
+            if bisect.bisect_left(starts, span[0]) == bisect.bisect_left(starts, span[1])
+        ]
+        for (_, start), (stop, _) in zip([(0, 0), *free], [*free, (handle.size, 0)], strict=True):
+            handle.seek(start)
+            self.file.seek(start)
+            while start < stop and (block := handle.read(min(stop - start, 1 << 24))):
+                start += self.file.write(block if start else block.replace(_ORDER_KEPT, _ORDER_CHANGED, 1))
+        return _Space(free, handle.size, limit)
+
+    @staticmethod
+    def _is_one_block(result: Result) -> bool:
+        """ImageJ and memory maps take all pixels to follow the first page's."""
+        return result.encoding.compression == COMPRESSION.NONE and result.stack.series.dataoffset is not None
+
+    def _directory(self, page: Any) -> Directory:
+        directory = Directory(page, self.form, self.keeps_rest)
+        if result := self.owners.get(page.offset):
+            tags.describe(directory, page, result.stack, result.encoding)
+            for code in _TILE_TAGS if result.encoding.tiled else _STRIP_TAGS:
+                directory.set_offsets(code, [0] * result.encoding.segment_count)
+        if page.subifds:
+            directory.set_offsets(_SUB_DIRECTORIES, page.subifds)
+        return directory
+
+    def write(self) -> None:
+        # Places are reserved in the order of the pages, as most writers lay them out and some readers assume.
+        directories, places, values_places = {}, {}, {}
+        for page in self.pages:
+            directory = directories[page.offset] = self._directory(page)
+            stays = self.keeps_rest and len(directory.entries) <= len(page.tags)
+            places[page.offset] = page.offset if stays else self.space.take(directory.table_size)
+            values_places[page.offset] = self.space.take(len(directory.to_bytes(0, 0)[1]))
+            if (result := self.owners.get(page.offset)) and result.encoding.compression == COMPRESSION.NONE:
+                self._reserve(page.offset, result)
+
+        for result in self.results:
+            for number, encoded in result.segments():
+                self._write_page(result, number, [*encoded], directories)
+
+        for page in self.pages:
+            directory = directories[page.offset]
+            if page.subifds:
+                directory.set_offsets(_SUB_DIRECTORIES, [places.get(offset, 0) for offset in page.subifds])
+            table, values = directory.to_bytes(values_places[page.offset], places.get(directory.next, 0))
+            for offset, data in ((places[page.offset], table), (values_places[page.offset], values)):
+                self.file.seek(offset)
+                self.file.write(data)
+        self.file.seek(0)
+        self.file.write(header(self.form, places[self.pages[0].offset]))
+
+    def _reserve(self, directory: int, result: Result) -> None:
+        """A place for uncompressed pixels: those of one page, or at a stack's first page those of all."""
+        if not self._is_one_block(result):
+            self.reserved[directory] = self.space.take(result.page_bytes, _ALIGNMENT)
+        elif directory == result.stack.pages[0].header.offset:
+            self.reserved[directory] = self.space.take(result.page_bytes * result.stack.count, _ALIGNMENT)
+
+    def _write_page(
+        self, result: Result, number: int, segments: list[bytes], directories: dict[int, Directory]
+    ) -> None:
+        pages, lengths = result.stack.pages, [*map(len, segments)]
+        own = None if pages[number].header is None else pages[number].header.offset
+        if self._is_one_block(result):
+            start = self.reserved[pages[0].header.offset] + number * sum(lengths)
+        else:
+            start = self.reserved.get(own) or self.space.take(sum(lengths))
+        self.file.seek(start)
+        self.file.writelines(segments)
+        if own in directories:
+            offsets_tag, lengths_tag = _TILE_TAGS if result.encoding.tiled else _STRIP_TAGS
+            directories[own].set_offsets(offsets_tag, [*itertools.accumulate(lengths[:-1], initial=start)])
+            directories[own].set_offsets(lengths_tag, lengths)
+
+
+def replace_pixels(tiff: Any, stacks: list[Stack], results: list[Result], target: Path) -> None:
+    """``results`` are for some of the file's ``stacks``."""
+    if all(result.fits_in_place() for result in results):
+        shutil.copyfile(tiff.filehandle.path, target)
+        with target.open("rb+") as file:
+            for result in results:
+                result.write_in_place(file)
+        return
+    for flag, maker in _INDEXED_DIALECTS.items():
+        if getattr(tiff, f"is_{flag}"):
+            raise FileError(
+                f"{maker}'s index of its pixels would be lost, as they must move; "
+                "that is so for another type and for compressed pixels. Write NPY instead"
+            )
+    with target.open("wb") as file:
+        _Relocation(tiff, stacks, results, file).write()

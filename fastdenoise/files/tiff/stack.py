@@ -1,0 +1,250 @@
+"""Pages of one shape and encoding, as a series of frames."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from ...arrays.axes import Axes
+from ..reserved import Reserved, as_stored
+from ..source import BILEVEL, FileError, Part, Reading, Series
+from . import palette
+
+MISSING_PAGES = "it is truncated or damaged: some of its pages are missing"
+NO_DATA = 42113
+_MOSAIC_PERIOD = 33421
+_COLOUR_MODELS = {
+    **dict.fromkeys([PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE]),
+    PHOTOMETRIC.MINISWHITE: "white-is-zero",
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.YCBCR: "YCbCr",
+    PHOTOMETRIC.CIELAB: "Lab",
+    PHOTOMETRIC.ICCLAB: "Lab",
+    PHOTOMETRIC.ITULAB: "Lab",
+    PHOTOMETRIC.CFA: "raw",
+    PHOTOMETRIC.LINEAR_RAW: "raw",
+}
+_ASSOCIATED_IMAGES = ("Label", "Macro", "Thumbnail", "Map", "Overview")  # of a scanned slide
+_MEASURING_KINDS = ("imagej", "ome", "mmstack", "stk", "lsm", "fluoview", "nih", "sis")
+
+
+class Page(NamedTuple):
+    """Where one page is. Huge ImageJ and MetaMorph stacks have a directory for the first alone."""
+
+    header: Any  # tifffile's page or frame; None if it has no directory
+    segments: Sequence[tuple[int, int]]  # the offset and length of each strip or tile
+
+    @classmethod
+    def of(cls, header: Any) -> "Page":
+        return cls(header, [*zip(header.dataoffsets, header.databytecounts, strict=False)])
+
+
+class Stack:
+    """One of tifffile's series, or a level of one."""
+
+    def __init__(self, series: Any, name: str, reading: Reading) -> None:
+        self.series, self.key, self.reading = series, series.keyframe, reading
+        key = self.key
+        self.photometric = key.photometric
+        if key.photometric == PHOTOMETRIC.YCBCR and key.compression in tifffile.TIFF.IMAGE_COMPRESSIONS:
+            self.photometric = PHOTOMETRIC.RGB  # the decoder converts it
+        self.count = math.prod(series.shape) // key.size if key.size else len(series)
+        reading.check_total([(self.count, key.size)], "pages")
+        self.widened = False  # whether indices become their colours
+        self.shown_as: np.ndarray | None = None  # as `Series.palette`
+        self.annotations: tuple[int, ...] = ()
+        if reason := self._why_unreadable() or self._read_palette():
+            self.part = Part(name, reason=reason)
+        else:
+            associated = series.name in _ASSOCIATED_IMAGES and series.kind not in ("shaped", "ome")
+            self.part = Part(name, self._frames(), "it is a picture of the slide" if associated else None)
+
+    @functools.cached_property
+    def pages(self) -> list[Page]:
+        series, key = self.series, self.key
+        if series.is_truncated and series.dataoffset is not None:
+            first = Page.of(key)
+            shifts = range(key.nbytes, self.count * key.nbytes, key.nbytes)
+            return [
+                first,
+                *(Page(None, [(at + shift, size) for at, size in first.segments]) for shift in shifts),
+            ]
+        try:
+            return [Page.of(series[number]) for number in range(self.count)]
+        except IndexError as error:
+            raise FileError(MISSING_PAGES) from error
+
+    @property
+    def directories(self) -> list[int]:
+        """The offsets of its pages' directories."""
+        return [page.header.offset for page in self.pages if page.header is not None]
+
+    def _why_unreadable(self) -> str | None:
+        key = self.key
+        if key.dtype == bool:
+            return BILEVEL
+        if key.dtype is None or not key.size or not self.count:
+            return "tifffile cannot read its pixels"
+        if key.is_mask or self.photometric not in _COLOUR_MODELS:
+            return f"its pixels are of the kind {getattr(key.photometric, 'name', key.photometric)}"
+        if self.photometric == PHOTOMETRIC.YCBCR and key.is_subsampled:
+            return "its colours are subsampled, which tifffile reads only within JPEG"
+        if self.photometric == PHOTOMETRIC.CFA and key.tags.valueof(_MOSAIC_PERIOD, (2, 2)) != (2, 2):
+            return "its colour mosaic is not of 2x2 pixels"
+        return None
+
+    def _read_palette(self) -> str | None:
+        """Settle whether the values are measurements or indices. Indices are never averaged: their colours are."""
+        if self.photometric != PHOTOMETRIC.PALETTE or self.key.colormap is None:
+            return None
+        table, measuring = palette.in_16_bits(self.key.colormap), self.series.kind in _MEASURING_KINDS
+        one_table = measuring or all(np.array_equal(self._table(page), table) for page in self.pages)
+        if one_table and (annotations := palette.off_ramp(table)) is not None:
+            self.annotations = tuple(annotations.tolist())
+            self.shown_as = None if measuring or palette.is_plain_grey(table) else palette.narrowest(table)
+        elif not (measuring and palette.is_gradual(table)):
+            if (
+                self.key.samplesperpixel > 1
+                or "C" in self.series.axes
+                or (measuring and self.series.kind != "imagej")
+            ):
+                return "its values are indices into a table of unrelated colours, as labels are"
+            self.widened, self.photometric = True, PHOTOMETRIC.RGB
+        return None
+
+    def _table(self, page: Page) -> np.ndarray:
+        return palette.in_16_bits((self.key if page.header is None else page.header.aspage()).colormap)
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        if not self.widened:
+            return np.dtype(self.key.dtype)
+        return np.result_type(*{palette.narrowest(self._table(page)).dtype for page in self.pages})
+
+    @property
+    def page_shape(self) -> tuple[int, ...]:
+        return (*self.key.shape, 3) if self.widened else self.key.shape
+
+    def _signed_colours(self, pixels: np.ndarray) -> np.ndarray:
+        """CIELab stores its two colours as signed numbers. Flipping their top bits orders them, and undoes itself."""
+        if self.photometric != PHOTOMETRIC.CIELAB or pixels.dtype.kind != "u" or "S" not in self.key.axes:
+            return pixels
+        pixels = pixels.copy()
+        np.moveaxis(pixels, self.key.axes.index("S"), 0)[1:3] ^= 1 << (8 * pixels.itemsize - 1)
+        return pixels
+
+    def _read_page(self, number: int) -> np.ndarray:
+        page, key = self.pages[number], self.key
+        if page.header is None:
+            key.parent.filehandle.seek(page.segments[0][0])
+            pixels = key.parent.filehandle.read_array(key.parent.byteorder + key.dtype.char, key.size)
+        else:
+            pixels = page.header.asarray(maxworkers=1)
+        pixels = pixels.reshape(key.shape)
+        if self.widened:
+            return (self._table(page) >> (16 - 8 * self.dtype.itemsize)).astype(self.dtype).T[pixels]
+        return self._signed_colours(pixels)
+
+    @functools.cached_property
+    def axes(self) -> Axes:
+        shape, letters, given = self.series.shape, self.series.axes, self.reading.channel_axis
+        if self.widened:
+            shape, letters = (*shape, 3), letters + "S"
+        names = ["C" if letter == "S" else letter for letter in letters]
+        if given != "auto" and "C" in names and "Q" not in names:
+            raise FileError("it states its own axes, so channel_axis does not apply")
+        # Tifffile calls the axes of an array that was saved without names Q, and guesses the last two or three.
+        if "Q" in names and (given != "auto" or "C" not in names):
+            names = ["N"] * len(names)
+        return Axes.of(tuple(shape), names, given)
+
+    @functools.cached_property
+    def _page_numbers(self) -> tuple[np.ndarray, Axes]:
+        """The pages of each frame as ``(*stack, pages)``, and how those pages are viewed as that frame.
+
+        If a frame is not made of whole pages, there is one such group for the whole series.
+        """
+        axes, size = self.axes, math.prod(self.page_shape)
+        leading = max(axis for axis in range(len(axes.shape)) if math.prod(axes.shape[axis:]) >= size)
+        if (
+            math.prod(axes.shape[leading:]) != size
+            or max(axes.stack, default=-1) >= leading
+            or axes.plane[0] < leading
+        ):
+            self.reading.check_frame(math.prod(axes.shape), "the series, which must be read at once,")
+            return np.arange(self.count), axes
+        within = [axis for axis in range(len(axes.shape)) if axis not in axes.stack]
+        frame = Axes(
+            tuple(axes.shape[axis] for axis in within),
+            (),
+            *(tuple(map(within.index, part)) for part in (axes.channels, axes.plane)),
+        )
+        numbers = np.arange(self.count).reshape(axes.shape[:leading])
+        numbers = numbers.transpose([*axes.stack, *(axis for axis in within if axis < leading)])
+        return numbers.reshape(*axes.frames_shape[:-3], -1), frame
+
+    def _frames(self) -> Series:
+        key = self.key
+
+        @functools.lru_cache(1)
+        def read_group(index: tuple[int, ...]) -> np.ndarray:
+            numbers, view = self._page_numbers
+            return view.to_frames(np.stack([*map(self._read_page, numbers[index])]).reshape(view.shape))
+
+        def read(index: tuple[int, ...]) -> np.ndarray:
+            outer = self._page_numbers[0].ndim - 1
+            return read_group(index[:outer])[index[outer:]]
+
+        shape, samples = self.axes.frames_shape, key.samplesperpixel
+        extras = [
+            samples - len(key.extrasamples) + place for place, kind in enumerate(key.extrasamples) if kind
+        ]
+        packed = key.dtype.kind == "u" and isinstance(key.bitspersample, int) and not self.widened
+        return Series(
+            shape,
+            self.dtype,
+            read,
+            alpha=tuple(c for c in range(shape[-3]) if c % samples in extras and not shape[-3] % samples),
+            premultiplied=EXTRASAMPLE.ASSOCALPHA in key.extrasamples and shape[-3] == samples,
+            bits=key.bitspersample if packed and key.bitspersample < 8 * key.dtype.itemsize else None,
+            colour_model=_COLOUR_MODELS[self.photometric],
+            palette=self.shown_as,
+            reserved=Reserved(self.annotations + self.no_data),
+            mosaic=self.photometric == PHOTOMETRIC.CFA and shape[-3] == 1,
+        )
+
+    @property
+    def no_data(self) -> tuple[Any, ...]:
+        """GDAL states it as text, on the first page alone. Tifffile drops it unless the type holds it exactly."""
+        text = self.key.tags.valueof(NO_DATA) or self.key.parent.pages.first.tags.valueof(NO_DATA)
+        if not isinstance(text, str) or self.widened or self.dtype.kind == "c":
+            return ()
+        text = text.strip().replace(",", ".")
+        try:
+            return as_stored(int(text) if text.lstrip("-").isdigit() else float(text), self.dtype)
+        except ValueError:
+            return ()
+
+    def pages_of(self, result: Series) -> Iterator[tuple[int, np.ndarray]]:
+        """Each page's number and its pixels in the result, frame by frame."""
+        numbers, view = self._page_numbers
+        for outer in np.ndindex(numbers.shape[:-1]):
+            frames = [result[outer + inner] for inner in np.ndindex(view.frames_shape[:-3])]
+            joined = frames[0] if len(frames) == 1 else np.stack(frames)
+            pages = view.from_frames(joined).reshape(-1, *self.page_shape)
+            for number, pixels in zip(numbers[outer], pages, strict=True):
+                yield int(number), self._signed_colours(pixels)
+
+
+def leftovers(pages: Sequence[Any]) -> Iterator[Any]:
+    """Series of the pages that no description mentions."""
+    alike: dict[int, list[Any]] = {}
+    for page in pages:
+        alike.setdefault(page.hash, []).append(page)
+    for first, *others in alike.values():
+        shape, axes = (1 + len(others), *first.shape), "I" + first.axes
+        yield tifffile.TiffPageSeries([first, *others], shape, first.dtype, axes, kind="generic")

@@ -1,0 +1,87 @@
+"""The tags that change when a page's pixels are stored in another form."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+from tifffile import PHOTOMETRIC
+
+from ..source import FileError
+from .directory import Directory
+from .encoding import Encoding
+from .stack import NO_DATA, Stack
+
+_BITS, _COMPRESSION, _PHOTOMETRIC, _FILL_ORDER, _DESCRIPTION, _SAMPLES = 258, 259, 262, 266, 270, 277
+_PLANAR, _PREDICTOR, _COLOUR_TABLE, _SAMPLE_FORMAT = 284, 317, 320, 339
+_OF_LOSSY_CODECS = (347, *range(512, 522), 50674)  # JPEG's tables and LERC's parameters
+_OF_YCBCR = (529, 530, 531, 532)
+_OF_THE_TYPE = (280, 281, 340, 341, _COLOUR_TABLE)  # the least and greatest values, and a colour for each
+_OME_TYPES = {name: name for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")}
+_OME_TYPES |= {
+    "float32": "float",
+    "float64": "double",
+    "complex64": "complex",
+    "complex128": "double-complex",
+}
+
+
+def _with_ome_type(description: str, dtype: np.dtype) -> str:
+    """OME-XML names the pixels' type, and readers believe it over the pages."""
+    if dtype.name not in _OME_TYPES:
+        raise FileError(f"OME-TIFF cannot hold {dtype.name} pixels; choose one of {', '.join(_OME_TYPES)}")
+
+    def retyped(pixels: re.Match[str]) -> str:
+        if re.search(r"""Type=["']bit["']""", pixels[0]):  # a mask is copied
+            return pixels[0]
+        text = re.sub(r"""\sSignificantBits=["']\d+["']""", "", pixels[0])
+        return re.sub(r"""(\s(?:Pixel)?Type=)["'][\w-]+["']""", rf'\1"{_OME_TYPES[dtype.name]}"', text)
+
+    return re.sub(r"<(?:\w+:)?Pixels\s[^>]*>", retyped, description)
+
+
+def _with_colours(description: str) -> str:
+    """Tifffile's own description states the array's shape."""
+    fields = json.loads(description)
+    fields["shape"] = [*fields["shape"], 3]
+    return json.dumps(fields | ({"axes": fields["axes"] + "S"} if "axes" in fields else {}))
+
+
+def describe(directory: Directory, page: Any, stack: Stack, encoding: Encoding) -> None:
+    """Make the directory of one of the stack's pages describe pixels in this encoding."""
+    key, samples = stack.key, encoding.shaped[0] * encoding.shaped[4]
+    if encoding.is_that_of(key):
+        return
+    retyped = encoding.dtype.name != key.dtype.name or encoding.bits != key.bitspersample
+    photometric = stack.photometric
+    if retyped and photometric == PHOTOMETRIC.PALETTE:
+        if stack.shown_as is not None:
+            raise FileError("its colour table suits only its own type; keep that, or write a PNG")
+        photometric = PHOTOMETRIC.MINISBLACK
+    if retyped and photometric == PHOTOMETRIC.CIELAB:
+        raise FileError("Lab colours are defined for its own type; keep that")
+
+    directory.remove([_FILL_ORDER, _PREDICTOR, *_OF_LOSSY_CODECS])
+    directory.remove(
+        _OF_YCBCR * (photometric != PHOTOMETRIC.YCBCR) + _OF_THE_TYPE * (retyped or stack.widened)
+    )
+    numbers = {
+        _BITS: [encoding.bits] * samples,
+        _COMPRESSION: [encoding.compression],
+        _PHOTOMETRIC: [photometric],
+        _SAMPLES: [samples],
+    }
+    numbers |= {_SAMPLE_FORMAT: [encoding.sample_format] * samples} if retyped else {}
+    numbers |= {_PREDICTOR: [encoding.predictor]} if encoding.predictor != 1 else {}
+    numbers |= {_PLANAR: [1]} if stack.widened else {}
+    for code, values in numbers.items():
+        directory.set_numbers(code, values)
+
+    if retyped and page.is_ome:
+        directory.set_text(_DESCRIPTION, _with_ome_type(page.description, encoding.dtype))
+    if stack.widened and page.description.startswith("{") and page.is_shaped:
+        directory.set_text(_DESCRIPTION, _with_colours(page.description))
+    if (
+        retyped and stack.no_data and NO_DATA in page.tags
+    ):  # a wider type would show that the text was rounded
+        directory.set_text(NO_DATA, repr(stack.no_data[0].item()))
