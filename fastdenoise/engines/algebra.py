@@ -14,7 +14,7 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     right = padded_copy(b, 1, kernels.algebra.product.WIDTH)
     out = aligned_zeros((len(a), right.shape[1]))
     tiles = math.ceil(len(a) / kernels.algebra.product.ROWS_PER_TILE)
-    kernels.algebra.product.multiply(tiles, np.require(a, np.float32, ["C", "A", "W"]), right, out)
+    kernels.algebra.product.multiply(tiles, np.require(a, np.float32, ["C", "A"]), right, out)
     return out[:, : b.shape[1]]
 
 

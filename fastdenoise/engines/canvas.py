@@ -69,7 +69,7 @@ class Canvas:
         return rows[:, self.margin : self.margin + self.height, self.margin : self.margin + self.width]
 
     def pad(self, planes: np.ndarray) -> np.ndarray:
-        flat = np.require(planes, np.float32, ["C", "ALIGNED", "WRITEABLE"]).reshape(len(planes), -1)
+        flat = np.require(planes, np.float32, ["C", "ALIGNED"]).reshape(len(planes), -1)
         padded, pixels = aligned_empty((len(planes), self._rows * self.stride)), self.pixels()
         kernels.canvas.extend(
             self._tiles, flat, pixels._replace(origin=0, stride=self.width), self.height, padded, pixels

@@ -37,7 +37,7 @@ def code(
     codes = kernels.pursuit.Codes(
         np.empty(len(signals), np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
     )
-    rows = np.require(signals, np.float32, ["C", "A", "W"])
+    rows = np.require(signals, np.float32, ["C", "A"])
     kernels.pursuit.code_signals(tiles, rows, dictionary, kernels.pursuit.Stop(*stop), codes)
     used = np.add.reduceat(codes.counts, np.arange(0, len(signals), per_tile)).tolist()
     indices, values = (

@@ -20,6 +20,7 @@ from . import regions as regions
 from . import regression as regression
 from . import ridge as ridge
 from . import sapca as sapca
+from . import signatures as signatures
 from . import simd as simd
 from . import stencils as stencils
 from . import transforms as transforms

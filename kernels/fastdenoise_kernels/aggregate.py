@@ -1,9 +1,8 @@
 """The last step of aggregation: weighted sums of patches become their weighted mean."""
 
-import numpy as np
-
 from .groups import Grid, Sums
 from .policy import Queue, claim, kernel
+from .signatures import Float32_1D
 from .simd import LANES, floats, load, maximum, splat, store
 
 ROWS_PER_TILE = 16
@@ -11,7 +10,7 @@ _LEAST_WEIGHT = 1e-30  # lanes past the image's edge may have none
 
 
 @kernel
-def normalise(queue: Queue, sums: Sums, pixels: Grid, height: int, taper: np.ndarray) -> None:
+def normalise(queue: Queue, sums: Sums, pixels: Grid, height: int, taper: Float32_1D) -> None:
     """Divide ``sums.values`` in place by the corner weights, spread over each patch by a separable taper."""
     reach = len(taper) - 1
     spread = floats(pixels.columns + reach + 2 * LANES)

@@ -12,15 +12,16 @@ from .algebra.product import VECTORS, WIDTH, product
 from .groups import Grid, Sums
 from .patches import Cursor, Slot, add_level, gather, new_cursor, remove_mean, scatter
 from .policy import Queue, claim, inline, kernel
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Int64_1D, Int64_2D, Writable
 from .simd import LANES, flattened, floats, load, maximum, minimum, select, splat, store, total
 
 
 class Bases(NamedTuple):
     """Their first axis runs over windows, or has length 1 for a basis that all share."""
 
-    analysis: np.ndarray  # float32 (bases, axes, pixels)
-    synthesis: np.ndarray  # float32 (bases, pixels, axes)
-    thresholds: np.ndarray  # float32 (axes,)
+    analysis: Float32_3D  # (bases, axes, pixels)
+    synthesis: Float32_3D  # (bases, pixels, axes)
+    thresholds: Float32_1D  # (axes,)
     softness: float  # the share of its threshold that a surviving coefficient loses
 
 
@@ -38,7 +39,7 @@ def _aim(cursor: Cursor, windows: np.ndarray, window: int, first: int) -> None:
 
 @kernel
 def second_moments(
-    queue: Queue, windows: np.ndarray, grid: Grid, planes: np.ndarray, out: np.ndarray
+    queue: Queue, windows: Int64_2D, grid: Grid, planes: Float32_2D, out: Writable[Float32_3D]
 ) -> None:
     """Set ``out[window]`` to the summed outer products of its patches, each channel less its mean."""
     cursor, area, pixels = new_cursor(grid), grid.patch**2, out.shape[1]
@@ -61,10 +62,10 @@ def second_moments(
 @kernel
 def shrink_patches(
     queue: Queue,
-    turn: np.ndarray,
-    windows: np.ndarray,
+    turn: Int64_1D,
+    windows: Int64_2D,
     grid: Grid,
-    planes: np.ndarray,
+    planes: Float32_2D,
     bases: Bases,
     sums: Sums,
 ) -> None:

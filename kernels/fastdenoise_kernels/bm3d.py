@@ -12,6 +12,7 @@ import numpy as np
 
 from .groups import Groups, Sums, offset_index, reference
 from .policy import Queue, allocator, claim, inline, kernel, routine
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Float32_4D, Int64_2D
 from .simd import (
     LANES,
     OCTETS,
@@ -40,16 +41,16 @@ _LEAST_ENERGY = 1e-3  # bounds the weight of a group that keeps nothing
 
 
 class Stage(NamedTuple):
-    noisy: np.ndarray  # float32 (channels, positions)
-    pilot: np.ndarray  # likewise; read by the Wiener stage only
+    noisy: Float32_2D  # (channels, positions)
+    pilot: Float32_2D  # likewise; read by the Wiener stage only
     wiener: bool
     radius: int  # of the search
-    # float32 (channels, 8, group size, LANES), by horizontal frequency, Haar coefficient, vertical frequency:
+    # (channels, 8, group size, LANES), by horizontal frequency, Haar coefficient, vertical frequency:
     # the square of the threshold, or the noise variance that the Wiener gain assumes.
-    levels: np.ndarray
-    variances: np.ndarray  # float32 (channels, 8, LANES): each 2-D coefficient's share in a group's weight
-    taper: np.ndarray  # float32 (8,)
-    shares: np.ndarray  # float32 (group size,): each member's weight, nearest first
+    levels: Float32_4D
+    variances: Float32_3D  # (channels, 8, LANES): each 2-D coefficient's share in a group's weight
+    taper: Float32_1D  # (8,)
+    shares: Float32_1D  # (group size,): each member's weight, nearest first
     thinned: bool  # whether the channels after the first leave out every other row of references
 
 
@@ -246,7 +247,7 @@ def _filter(group: _Group, ring: _Ring, stage: Stage, channel: int, live: int) -
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, stage: Stage, sums: Sums) -> None:
+def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, stage: Stage, sums: Sums) -> None:
     """Filter every group of 4, 8, 16 or 32 patches in every channel, and add the estimates to ``sums``."""
     grid, size, ring = groups.grid, groups.size, _new_ring(groups, stage.radius)
     places = np.empty((size, OCTETS), np.int64)

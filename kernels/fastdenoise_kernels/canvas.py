@@ -4,6 +4,7 @@ import numpy as np
 
 from .groups import Grid
 from .policy import Queue, claim, inline, kernel
+from .signatures import Float32_2D, Writable
 from .simd import LANES, load, store
 
 ROWS_PER_TILE = 96
@@ -22,7 +23,7 @@ def _reflected(index: int, length: int) -> int:
 
 
 @kernel
-def clear(queue: Queue, padded: np.ndarray, stride: int) -> None:
+def clear(queue: Queue, padded: Writable[Float32_2D], stride: int) -> None:
     for tile in claim(queue):
         rows = _rows(tile, padded, stride)
         for channel in range(len(padded)):
@@ -32,7 +33,7 @@ def clear(queue: Queue, padded: np.ndarray, stride: int) -> None:
 
 @kernel
 def extend(
-    queue: Queue, source: np.ndarray, pixels: Grid, height: int, padded: np.ndarray, target: Grid
+    queue: Queue, source: Float32_2D, pixels: Grid, height: int, padded: Writable[Float32_2D], target: Grid
 ) -> None:
     """Copy the ``pixels`` of flat planes to those of ``padded``, which may be the same, and mirror them around."""
     margin, width = target.origin % target.stride, pixels.columns

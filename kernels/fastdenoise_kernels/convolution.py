@@ -6,6 +6,7 @@ import numpy as np
 
 from .groups import Grid
 from .policy import Queue, claim, kernel
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Writable
 from .simd import LANES, Vec, load, splat, store, traced
 
 ROWS = 8
@@ -30,7 +31,9 @@ def _store_rows(out: np.ndarray, at: Sequence[int], stride: int, sums: Sequence[
 
 
 @kernel
-def correlate(queue: Queue, planes: np.ndarray, grid: Grid, taps: np.ndarray, out: np.ndarray) -> None:
+def correlate(
+    queue: Queue, planes: Float32_2D, grid: Grid, taps: Float32_3D, out: Writable[Float32_2D]
+) -> None:
     """``taps[channel, x, ROWS - 1 + y]`` weighs the pixel at ``(y, x)`` in a centred square of ``grid.patch``;
     it has ``ROWS - 1`` zeros at both ends."""
     for tile in claim(queue):
@@ -51,7 +54,7 @@ SPAN = 1 << 14
 
 @kernel
 def comb(
-    queue: Queue, values: np.ndarray, taps: np.ndarray, spacing: int, out: np.ndarray, add: bool
+    queue: Queue, values: Float32_1D, taps: Float32_1D, spacing: int, out: Writable[Float32_1D], add: bool
 ) -> None:
     """Set or add ``sum(taps[k] * values[i + k * spacing])`` to a flat ``out[i]``, wherever all is in range.
 

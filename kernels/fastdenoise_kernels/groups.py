@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .policy import inline, routine
+from .signatures import Float32_2D, Int32_1D, Int32_4D, Writable
 from .simd import LANES, load, store
 
 
@@ -24,16 +25,16 @@ class Grid(NamedTuple):
 class Groups(NamedTuple):
     grid: Grid
     size: int
-    keys: np.ndarray  # int32 (rows, bundles, size or more, LANES), nearest first: distance and offset index
+    keys: Writable[Int32_4D]  # (rows, bundles, size or more, LANES), nearest first: distance and offset index
     index_mask: int  # the bits of a key that hold the index
-    offsets: np.ndarray  # int32, by index: a member's position less its reference's
+    offsets: Int32_1D  # by index: a member's position less its reference's
 
 
 class Sums(NamedTuple):
     """Weighted estimates on their way back into the image."""
 
-    values: np.ndarray  # float32 (channels, positions)
-    weights: np.ndarray  # float32 (channels or 1, positions): each patch's weight, at its corner only
+    values: Writable[Float32_2D]  # (channels, positions)
+    weights: Writable[Float32_2D]  # (channels or 1, positions): each patch's weight, at its corner only
 
 
 @inline

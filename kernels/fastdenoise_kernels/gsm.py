@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .policy import Queue, claim, kernel
+from .signatures import Float32_1D, Float32_2D, Int64_1D, Writable
 from .simd import LANES, exp2, floats, load, maximum, splat, store
 
 SPAN = 1 << 13
@@ -13,16 +14,16 @@ SPAN = 1 << 13
 class Model(NamedTuple):
     """In coordinates where the noise is white and the signal's covariance is diagonal."""
 
-    rotation: np.ndarray  # float32 (n, n): from a neighbourhood, whose last entry is the parent, to those
-    offsets: np.ndarray  # int64 (n - 1,): of the neighbours in the flat band
-    biases: np.ndarray  # float32 (scales,): log2 of each scale's prior and normalisation
-    precisions: np.ndarray  # float32 (scales, n): each squared coordinate's cost in log2 likelihood
-    filters: np.ndarray  # float32 (scales, n): each coordinate's share in the centre's Wiener estimate
+    rotation: Float32_2D  # (n, n): from a neighbourhood, whose last entry is the parent, to those
+    offsets: Int64_1D  # (n - 1,): of the neighbours in the flat band
+    biases: Float32_1D  # (scales,): log2 of each scale's prior and normalisation
+    precisions: Float32_2D  # (scales, n): each squared coordinate's cost in log2 likelihood
+    filters: Float32_2D  # (scales, n): each coordinate's share in the centre's Wiener estimate
 
 
 @kernel
 def estimate(
-    queue: Queue, band: np.ndarray, parent: np.ndarray, model: Model, margin: int, out: np.ndarray
+    queue: Queue, band: Float32_1D, parent: Float32_1D, model: Model, margin: int, out: Writable[Float32_1D]
 ) -> None:
     """For flat arrays, leaving ``margin`` elements (whole vectors) at both ends. A tile is ``SPAN`` elements."""
     size, scales = len(model.rotation), len(model.biases)

@@ -9,19 +9,22 @@ from .groups import Groups, Sums
 from .patches import Slot, add_level, gather, new_cursor, point, remove_mean, scatter
 from .policy import Queue, claim, kernel, routine
 from .pursuit import Dictionary, Stop, Work, new_work, pursue
+from .signatures import Float32_1D, Float32_2D, Int64_1D, Int64_2D, Writable
 from .simd import LANES, accumulate, floats, load, select, splat, store, total
 
 
 class Users(NamedTuple):
     """Sparse codes by atom, as in a compressed sparse column matrix."""
 
-    starts: np.ndarray
-    signals: np.ndarray
-    values: np.ndarray
+    starts: Int64_1D
+    signals: Int64_1D
+    values: Writable[Float32_1D]
 
 
 @kernel
-def update_atoms(queue: Queue, residuals: np.ndarray, atoms: np.ndarray, users: Users) -> None:
+def update_atoms(
+    queue: Queue, residuals: Writable[Float32_2D], atoms: Writable[Float32_2D], users: Users
+) -> None:
     """Refit each atom and its coefficients in turn, by one power step towards the best rank-one fit.
 
     ``residuals`` come in as the signals. Each atom sees the earlier ones' changes, so there is one tile.
@@ -46,9 +49,9 @@ def update_atoms(queue: Queue, residuals: np.ndarray, atoms: np.ndarray, users: 
 
 
 class Coding(NamedTuple):
-    # float32 (rounds, positions). Each round codes its patch less the previous round's estimate, so a
+    # (rounds, positions). Each round codes its patch less the previous round's estimate, so a
     # first plane y and later ones y + x share the patches' disagreement with the image x.
-    planes: np.ndarray
+    planes: Float32_2D
     dictionary: Dictionary
     stop: Stop
 
@@ -90,7 +93,7 @@ def _approximate(
 
 
 @kernel
-def code_patches(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding, sums: Sums) -> None:
+def code_patches(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, sums: Sums) -> None:
     """Add the sparse approximation of every reference patch of one plane to ``sums``."""
     cursor, work, pixels = (
         new_cursor(groups.grid),

@@ -20,6 +20,7 @@ from .algebra.matrices import (
 from .groups import Groups, Sums
 from .patches import Slot, gather, gather_group, new_cursor, point, scatter_group
 from .policy import Queue, claim, inline, kernel, routine
+from .signatures import Float32_1D, Float32_2D, Int64_2D
 from .simd import LANES, Vec, floats, load, maximum, minimum, select, splat, sqrt, store
 
 RELIABLE_RANGE = 1e6
@@ -30,10 +31,10 @@ _LEAST_FLOOR = 1e-6
 class Shrinkage(NamedTuple):
     """Squared singular values under ``floor`` times the group's noise variance are dropped."""
 
-    planes: np.ndarray  # float32 (channels, positions): what is filtered
-    original: np.ndarray  # likewise, with unit noise; what it has lost tells how much noise is left
+    planes: Float32_2D  # (channels, positions): what is filtered
+    original: Float32_2D  # likewise, with unit noise; what it has lost tells how much noise is left
     floor: float
-    gains: np.ndarray  # float32, at evenly spaced ratios of the cut-off to a singular value, from 0 to 1
+    gains: Float32_1D  # at evenly spaced ratios of the cut-off to a singular value, from 0 to 1
     sparsity: float  # a group weighs 1 / (1 + sparsity * its sum of squared gains)
 
 
@@ -66,7 +67,7 @@ def shrink(
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, shrinkage: Shrinkage, sums: Sums) -> None:
+def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, shrinkage: Shrinkage, sums: Sums) -> None:
     """Filter every group about its mean patch, all channels jointly, and add the estimates to ``sums``."""
     cursor, pixels = new_cursor(groups.grid), len(shrinkage.planes) * groups.grid.patch**2
     group, mean, spare = new_matrix(groups.size, pixels), floats(pixels, LANES), floats(LANES)

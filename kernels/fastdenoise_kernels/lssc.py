@@ -9,11 +9,12 @@ from .ksvd import Coding
 from .patches import Slot, add_level, gather_group, new_cursor, remove_mean, scatter_group
 from .policy import Queue, claim, kernel
 from .pursuit import new_work, pursue
+from .signatures import Int64_2D
 from .simd import LANES, floats, load, store
 
 
 @kernel
-def code_groups(queue: Queue, tiles: np.ndarray, groups: Groups, coding: Coding, sums: Sums) -> None:
+def code_groups(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, sums: Sums) -> None:
     """Add the approximation of every group of one plane to ``sums``. Groups that need fewer atoms weigh more."""
     (plane, dictionary, stop), size, pixels = coding, groups.size, groups.grid.patch**2
     cursor, work, group = new_cursor(groups.grid), new_work(dictionary, stop, size), new_matrix(size, pixels)

@@ -13,6 +13,7 @@ import numpy as np
 
 from .groups import Groups, reference, spread
 from .policy import Queue, claim, inline, kernel
+from .signatures import Float32_1D, Int32_2D, Int64_2D
 from .simd import LANES, Vec, floats, key_max, key_min, load, splat, store, tag, traced
 
 RUN = 8
@@ -29,9 +30,9 @@ _SORT_BITONIC_8 = tuple((i, i + gap) for gap in (4, 2, 1) for i in range(RUN) if
 
 class Window(NamedTuple):
     radius: int
-    # int64 (runs, 3): each run's first offset, down and right, plus the radius; and that offset's heat
-    runs: np.ndarray
-    tags: np.ndarray  # int32 (runs, RUN): each offset's index
+    # (runs, 3): each run's first offset, down and right, plus the radius; and that offset's heat
+    runs: Int64_2D
+    tags: Int32_2D  # (runs, RUN): each offset's index
     heats: int  # a multiple of RUN
     checkered: bool  # whether only every other pixel is compared, as on a chessboard
     # The first and last row, then column, where a patch may start, in pixels from the grid's origin.
@@ -144,7 +145,7 @@ def _keep_best(keys: np.ndarray, row: int, bundle: int, fresh: Any) -> None:
 
 
 @kernel
-def match(queue: Queue, tiles: np.ndarray, plane: np.ndarray, window: Window, groups: Groups) -> None:
+def match(queue: Queue, tiles: Int64_2D, plane: Float32_1D, window: Window, groups: Groups) -> None:
     """Fill ``groups.keys``. A row of ``tiles`` is a first grid row, a count of rows and a bundle."""
     grid, radius, runs = groups.grid, window.radius, len(window.runs)
     step, side = grid.step, 2 * radius + grid.patch

@@ -8,6 +8,7 @@ from .algebra.product import VECTORS, WIDTH, add_multiple, dot, product
 from .groups import Groups, Sums
 from .patches import Slot, add_level, gather, new_cursor, point, remove_mean, scatter
 from .policy import Queue, claim, kernel, routine
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Int32_2D, Int64_1D, Int64_2D, Writable
 from .simd import LANES, flattened, floats, load, select, splat, store
 
 
@@ -15,10 +16,10 @@ class Mixture(NamedTuple):
     """With coefficients ``c`` on a component's first ``rank`` axes and white noise of unit variance, twice the
     log-likelihood is ``bias + sum(gain * c**2)``, up to a term that all components share."""
 
-    axes: np.ndarray  # float32 (components, pixels, pixels padded to whole vectors), strongest first
-    gains: np.ndarray  # float32 (components, pixels): variance / (variance + 1)
-    biases: np.ndarray  # float32 (components,)
-    ranks: np.ndarray  # int64 (components,)
+    axes: Float32_3D  # (components, pixels, pixels padded to whole vectors), strongest first
+    gains: Float32_2D  # (components, pixels): variance / (variance + 1)
+    biases: Float32_1D  # (components,)
+    ranks: Int64_1D  # (components,)
 
 
 @routine
@@ -40,7 +41,7 @@ def _most_likely(patches: np.ndarray, mixture: Mixture, coefficients: np.ndarray
 
 
 @kernel
-def classify(queue: Queue, blocks: np.ndarray, mixture: Mixture, labels: np.ndarray) -> None:
+def classify(queue: Queue, blocks: Float32_3D, mixture: Mixture, labels: Writable[Int32_2D]) -> None:
     """Label ``(blocks, pixels, WIDTH)`` patches with their most likely components."""
     coefficients, best = floats(blocks.shape[1], WIDTH), floats(2, WIDTH)
     for block in claim(queue):
@@ -51,7 +52,7 @@ def classify(queue: Queue, blocks: np.ndarray, mixture: Mixture, labels: np.ndar
 
 @kernel
 def filter_patches(
-    queue: Queue, tiles: np.ndarray, groups: Groups, prior: tuple[np.ndarray, Mixture], sums: Sums
+    queue: Queue, tiles: Int64_2D, groups: Groups, prior: tuple[Float32_2D, Mixture], sums: Sums
 ) -> None:
     """Add to ``sums`` the estimate of every reference patch of one plane with unit noise."""
     (plane, mixture), cursor, pixels = prior, new_cursor(groups.grid), groups.grid.patch**2

@@ -10,6 +10,7 @@ import numpy as np
 from .algebra.product import add_multiple, dot, product
 from .groups import Groups, Sums, distance, member
 from .policy import Queue, claim, inline, kernel, routine
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Int64_2D
 from .simd import LANES, floats, load, maximum, minimum, splat, sqrt, store
 
 _LEAST_VARIANCE = 1e-12
@@ -19,15 +20,15 @@ _STEEPEST = 60.0
 class Classes(NamedTuple):
     """Last axes are padded with zeros to a multiple of ``product.WIDTH``."""
 
-    centres: np.ndarray  # float32 (classes, pixels), mean-free
-    norms: np.ndarray  # float32 (classes,): half their squared norms
-    analysis: np.ndarray  # float32 (classes, pixels, axes)
-    synthesis: np.ndarray  # float32 (classes, axes, pixels)
+    centres: Float32_2D  # (classes, pixels), mean-free
+    norms: Float32_1D  # (classes,): half their squared norms
+    analysis: Float32_3D  # (classes, pixels, axes)
+    synthesis: Float32_3D  # (classes, axes, pixels)
 
 
 class Centralising(NamedTuple):
-    planes: np.ndarray  # float32 (channels, positions): what is filtered
-    original: np.ndarray  # likewise, with unit noise
+    planes: Float32_2D  # (channels, positions): what is filtered
+    original: Float32_2D  # likewise, with unit noise
     classes: Classes
     noise: float  # a patch's noise variance, as a share of what it seems to have left
     threshold: float
@@ -65,9 +66,7 @@ def _centralise(step: Centralising, pixels: int, variance: float, rows: np.ndarr
 
 
 @kernel
-def filter_references(
-    queue: Queue, tiles: np.ndarray, groups: Groups, step: Centralising, sums: Sums
-) -> None:
+def filter_references(queue: Queue, tiles: Int64_2D, groups: Groups, step: Centralising, sums: Sums) -> None:
     """Add the estimate of every reference patch to ``sums``. Channels share their neighbours and weights."""
     grid, size, width, pixels = groups.grid, groups.size, step.classes.analysis.shape[2], groups.grid.patch**2
     rows, work = floats(size + 1, width + LANES), floats(size, width)

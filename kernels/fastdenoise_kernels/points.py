@@ -4,6 +4,7 @@ import numpy as np
 
 from .groups import Grid
 from .policy import Queue, claim, kernel
+from .signatures import Float32_1D, Float32_2D, Int64_1D, Writable
 from .simd import LANES, any_lane, floats, load, minimum, select, splat, store
 
 ROWS = 16
@@ -13,11 +14,17 @@ _ISOLATION = 0.6  # of a spot's mean contrast with its ring, which it must have 
 
 @kernel
 def contrast(
-    queue: Queue, smooth: np.ndarray, grid: Grid, ring: np.ndarray, shift: int, least: float, out: np.ndarray
+    queue: Queue,
+    smooth: Float32_2D,
+    grid: Grid,
+    ring: Int64_1D,
+    shift: int,
+    least: float,
+    out: Writable[Float32_1D],
 ) -> None:
     """The squared distance, over all channels, of each pixel from the mean of a ring around it.
 
-    ``smooth`` is float32 ``(channels, positions)`` , with each value ``shift`` before its pixel, and ``ring`` holds
+    ``smooth`` is ``(channels, positions)``, with each value ``shift`` before its pixel, and ``ring`` holds
     flat offsets. ``out[position]`` is 0 where the distance is under ``least``, and on edges and ridges,
     where part of the ring is much like the pixel.
     """

@@ -1,7 +1,7 @@
 """How kernels are compiled and launched. No other module calls ``njit``.
 
-A kernel is a serial ``nogil`` worker that claims tiles from a queue until none is left. One bare
-``prange`` driver starts it on every thread. Tiles of one launch write to disjoint memory, so the result
+A kernel is a serial ``nogil`` worker that claims tiles from a queue until none is left. The loop in
+`driver` starts it on every thread. Tiles of one launch write to disjoint memory, so the result
 does not depend on who claims which.
 """
 
@@ -13,20 +13,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, Concatenate, Generic, NewType, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
 import loky
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import njit, prange, types
-from numba.core import cgutils, imputils
+from numba import njit, types
+from numba.core import imputils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from . import cache
+from . import cache, driver, signatures
 
-Queue = NewType("Queue", np.ndarray)
+Queue: TypeAlias = signatures.Writable[signatures.Int64_1D]
 """The next tile to claim and the first one not to."""
 _P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -36,7 +36,6 @@ _FLAGS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 _SECONDS_PER_BATCH = 0.2  # compiled code ignores Ctrl-C, so return to Python this often
 _FIRST_TILES_PER_THREAD = 2
 _WORD = ir.IntType(64)
-_TASK = ir.FunctionType(ir.VoidType(), [_WORD])
 
 threads: ContextVar[int | None] = ContextVar("threads", default=None)
 """The most threads that launches in this context may use; None for all that the process may."""
@@ -84,50 +83,6 @@ def _next_ticket(context: Any, builder: Any, sig: Any, args: Any, result: Any) -
     tile = builder.atomic_rmw("add", args[0], _WORD(1), "monotonic")
     result.set_valid(builder.icmp_signed("<", tile, builder.load(builder.gep(args[0], [_WORD(1)]))))
     result.yield_(tile)
-
-
-@intrinsic
-def _bind(_: Any, worker: Any, arguments: Any) -> Any:
-    """Addresses of a function and of its one argument that together mean ``worker(*arguments)``."""
-
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        packet = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, args))
-        task = ir.Function(builder.module, _TASK, builder.module.get_unique_name("task"))
-        task.linkage = "internal"
-        body = ir.IRBuilder(task.append_basic_block())
-        address, values = cgutils.unpack_tuple(body, body.load(body.inttoptr(task.args[0], packet.type)), 2)
-        worker_type = context.call_conv.get_function_type(types.none, arguments.types)
-        context.call_conv.call_function(
-            body,
-            body.inttoptr(address, worker_type.as_pointer()),
-            types.none,
-            arguments.types,
-            cgutils.unpack_tuple(body, values, len(arguments)),
-        )
-        body.ret_void()
-        return context.make_tuple(
-            builder, sig.return_type, [builder.ptrtoint(p, _WORD) for p in (task, packet)]
-        )
-
-    return types.UniTuple(types.int64, 2)(worker, arguments), emit
-
-
-@intrinsic
-def _call(_: Any, task: Any, packet: Any) -> Any:
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        builder.call(builder.inttoptr(args[0], _TASK.as_pointer()), [args[1]])
-        return _WORD(1)
-
-    return types.int64(task, packet), emit
-
-
-def _drive(count: int, worker: int, arguments: tuple[Any, ...]) -> int:
-    # Called by address, the worker is optimised once and not again inside each layer of the parallel loop.
-    task, packet = _bind(worker, arguments)
-    finished = 0  # a loop with no visible effect would be dropped
-    for _ in prange(count):
-        finished += _call(task, packet)
-    return finished
 
 
 def _openmp_is_running() -> bool:
@@ -184,42 +139,50 @@ def thread_limit() -> int:
     return threads.get() or allowed_cpus()
 
 
+def _compile(name: str, function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Any:
+    """Numba's result of compiling a function, from the cache if it is there."""
+    dispatcher = njit(nogil=True, forceinline=False, **options, **_FLAGS)(function)
+    cache.enable(dispatcher, name)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
+
+
 class kernel(Generic[_P]):
     """Turn ``worker(queue, *arguments)`` into ``launch(tile_count, *arguments)``.
 
-    The first launch fixes the argument types: one signature keeps the cache safe and loads predictable.
+    The worker's annotations are its one signature; see `signatures`. What it raises reaches the caller.
     """
 
     def __init__(self, worker: Callable[Concatenate[Queue, _P], None]) -> None:
         self.function = worker
         self.__doc__ = worker.__doc__
-
-    def _compile(self, function: Any, signature: tuple[Any, ...], **flags: bool) -> Any:
-        dispatcher = njit(nogil=True, forceinline=False, **flags, **_FLAGS)(function)
-        cache.enable(dispatcher, f"{self.function.__module__}.{self.function.__name__}")
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()
-        return dispatcher
+        self._name = f"{worker.__module__}.{worker.__name__}"
+        parameters = signatures.parameters(worker)
+        self._signature = tuple(parameter.numba_type for parameter in parameters)
+        self._checks = [parameter.check for parameter in parameters[1:]]
 
     _worker: Any = None
     _driver: Any = None
     _address = 0
 
     def _run(self, count: int, arguments: tuple[Any, ...]) -> None:
+        # An entry point converts numbers to the declared types and trusts the rest, so check arguments first.
         if self._worker is None:
-            self._worker = self._compile(self.function, tuple(map(numba.typeof, arguments)))
-        if count > 1:
-            if self._driver is None:
-                (compiled,) = self._worker.overloads.values()
-                self._address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-                signature = (types.int64, types.int64, types.Tuple(compiled.signature.args))
-                self._driver = self._compile(_drive, signature, parallel=True)
-            self._driver(count, self._address, arguments)
-        queue = arguments[0]
-        if queue[0] < queue[1]:  # one thread, or every thread failed to allocate: this call raises that
-            self._worker(*arguments)
+            self._worker = _compile(self._name, self.function, self._signature)
+        if count == 1:
+            self._worker.entry_point(*arguments)
+            return
+        if self._driver is None:
+            self._address = self._worker.library.get_pointer_to_function(self._worker.fndesc.llvm_func_name)
+            signature = (types.int64, types.int64, types.Tuple(self._signature))
+            self._driver = _compile(f"{self._name}.drive", driver.drive, signature, parallel=True)
+        self._driver.entry_point(count, self._address, arguments)
 
-    def __call__(self, tiles: int, /, *arguments: _P.args, **_: _P.kwargs) -> None:
+    def __call__(self, tiles: int, /, *arguments: _P.args, **keywords: _P.kwargs) -> None:
+        if keywords or len(arguments) != len(self._checks):
+            raise TypeError(f"{self._name} takes a tile count and {len(self._checks)} arguments, by position")
+        for i, argument in enumerate(arguments):
+            self._checks[i](argument)
         with _pool.borrow(max(1, min(thread_limit(), tiles))) as count:
             done, batch = 0, _FIRST_TILES_PER_THREAD * count
             while done < tiles:

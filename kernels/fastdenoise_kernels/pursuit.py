@@ -10,6 +10,7 @@ import numpy as np
 
 from .algebra.product import add_multiple, product
 from .policy import Queue, allocator, claim, inline, kernel, routine
+from .signatures import Float32_2D, Int32_1D, Int32_2D, Writable
 from .simd import LANES, floats, key_max, load, peak_index, select, splat, store, tag, total
 
 SIGNALS_PER_TILE = 256
@@ -21,9 +22,9 @@ _LEAST_GAIN = 1e-10  # of the signal's energy
 class Dictionary(NamedTuple):
     """Unit or zero atoms. Zero ones pad their count to a multiple of ``product.WIDTH``."""
 
-    atoms: np.ndarray  # (count, dimension, padded to whole vectors)
-    transposed: np.ndarray  # (dimension, count)
-    gram: np.ndarray  # (count, count)
+    atoms: Float32_2D  # (count, dimension, padded to whole vectors)
+    transposed: Float32_2D  # (dimension, count)
+    gram: Float32_2D  # (count, count)
 
 
 class Stop(NamedTuple):
@@ -104,13 +105,13 @@ def pursue(
 
 
 class Codes(NamedTuple):
-    counts: np.ndarray  # int32 (signals,)
-    atoms: np.ndarray  # int32 (tiles, room for every signal's most): a tile's codes, end to end
-    values: np.ndarray  # float32, likewise
+    counts: Writable[Int32_1D]  # (signals,)
+    atoms: Writable[Int32_2D]  # (tiles, room for every signal's most): a tile's codes, end to end
+    values: Writable[Float32_2D]  # likewise
 
 
 @kernel
-def code_signals(queue: Queue, signals: np.ndarray, dictionary: Dictionary, stop: Stop, codes: Codes) -> None:
+def code_signals(queue: Queue, signals: Float32_2D, dictionary: Dictionary, stop: Stop, codes: Codes) -> None:
     """Code each row of ``signals``."""
     work, dimension = new_work(dictionary, stop, 1), signals.shape[1]
     batch, correlations = floats(BATCH, dictionary.atoms.shape[1]), floats(BATCH, len(dictionary.gram))

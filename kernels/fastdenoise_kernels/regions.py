@@ -3,13 +3,14 @@
 import numpy as np
 
 from .policy import Queue, claim, kernel
+from .signatures import Bool_2D, UInt8_1D, Writable
 
 UNSEEN, SEED, FILL, SAMPLES, _OPEN = range(5)
 _MOST_SPECKLES = 1 / 3
 
 
 @kernel
-def grow_fill(queue: Queue, state: np.ndarray, joined: np.ndarray, width: int) -> None:
+def grow_fill(queue: Queue, state: Writable[UInt8_1D], joined: Bool_2D, width: int) -> None:
     """Grow each ``SEED`` of the flat ``state`` through equal neighbours, into ``FILL`` or ``SAMPLES``.
 
     ``joined[0]`` and ``joined[1]`` say whether a pixel equals the next one right and down. A fill has a solid

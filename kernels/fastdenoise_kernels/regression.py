@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from .algebra.cholesky import factorise, solve_rows
 from .algebra.matrices import get, new_matrix, put, row_products
 from .groups import Grid
 from .policy import Queue, claim, kernel
+from .signatures import Float32_2D, Float32_3D, Int64_1D, Writable
 from .simd import LANES, exp2, load, splat, store
 
 ROWS = 8
@@ -15,15 +14,15 @@ _RIDGE = 1e-4  # of the total weight; a thin kernel leaves some terms undetermin
 
 
 class Steering(NamedTuple):
-    planes: np.ndarray  # float32 (channels, positions)
-    # float32 (4, positions): a neighbour at (y, x) weighs 2**(2 (s0 - s1 y y - s2 y x - s3 x x)), by its own entries
-    shapes: np.ndarray
-    offsets: np.ndarray  # int64 (count,), flat
-    terms: np.ndarray  # float32 (count, 6): 1, y, x, y y, y x, x x
+    planes: Float32_2D  # (channels, positions)
+    # (4, positions): a neighbour at (y, x) weighs 2**(2 (s0 - s1 y y - s2 y x - s3 x x)), by its own entries
+    shapes: Float32_2D
+    offsets: Int64_1D  # (count,), flat
+    terms: Float32_2D  # (count, 6): 1, y, x, y y, y x, x x
 
 
 @kernel
-def fit(queue: Queue, steering: Steering, grid: Grid, height: int, out: np.ndarray) -> None:
+def fit(queue: Queue, steering: Steering, grid: Grid, height: int, out: Writable[Float32_3D]) -> None:
     """Set ``out[0]`` to the fitted values, and ``out[1]`` and ``out[2]`` to their slopes down and across."""
     planes, shapes, offsets, terms = steering
     channels, count, unknowns = len(planes), len(offsets), terms.shape[1]

@@ -2,25 +2,24 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from .algebra.cholesky import factorise, solve_rows
 from .algebra.matrices import centre, get, new_matrix, put, row_products, trace, transposed
 from .groups import Groups, Sums
 from .lowrank import RELIABLE_RANGE
 from .patches import gather_group, new_cursor, scatter_group
 from .policy import Queue, claim, kernel
+from .signatures import Float32_2D, Int64_2D
 from .simd import LANES, floats, maximum, select, splat
 
 
 class Mix(NamedTuple):
-    planes: np.ndarray  # float32 (channels, positions): what is filtered
-    pilot: np.ndarray  # likewise
+    planes: Float32_2D  # (channels, positions): what is filtered
+    pilot: Float32_2D  # likewise
     ridge: float  # the pixels in a patch times the noise variance of ``planes``
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, mix: Mix, sums: Sums) -> None:
+def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, mix: Mix, sums: Sums) -> None:
     """With centred groups ``Y`` and ``X`` of the planes and pilot, add ``Y - c inv(X X' + c I) Y`` to ``sums``."""
     cursor, size, pixels = new_cursor(groups.grid), groups.size, len(mix.planes) * groups.grid.patch**2
     group, guide, mean = new_matrix(size, pixels), new_matrix(size, pixels), floats(pixels, LANES)

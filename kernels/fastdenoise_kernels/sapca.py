@@ -21,12 +21,13 @@ from .groups import Groups, Sums
 from .lowrank import RELIABLE_RANGE
 from .patches import gather_group, new_cursor, scatter_group
 from .policy import Queue, claim, kernel, routine
+from .signatures import Float32_2D, Int64_2D
 from .simd import LANES, Vec, floats, load, maximum, select, splat, sqrt, store
 
 
 class Adaptation(NamedTuple):
-    noisy: np.ndarray  # float32 (channels, positions)
-    pilot: np.ndarray  # likewise: gives the shapes and the axes
+    noisy: Float32_2D  # (channels, positions)
+    pilot: Float32_2D  # likewise: gives the shapes and the axes
     floor: float  # axes along which the pilot has less energy than this are dropped
     level: float  # the squared threshold, or the Wiener filter's noise variance
     wiener: bool
@@ -74,7 +75,7 @@ def _find_axes(guide: Matrix, floor: Vec, work: Eigen, axes: Matrix) -> int:
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: np.ndarray, groups: Groups, step: Adaptation, sums: Sums) -> None:
+def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, step: Adaptation, sums: Sums) -> None:
     """Add masked estimates to ``sums``, and the masks themselves to its one further channel."""
     cursor, size, side = new_cursor(groups.grid), groups.size, groups.grid.patch
     area, pixels = side * side, len(step.noisy) * side * side

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from .groups import Grid
 from .policy import Queue, claim, inline, kernel
+from .signatures import Float32_1D, Float32_2D, Float32_3D, Writable
 from .simd import LANES, Vec, floats, lane_numbers, load, maximum, select, splat, sqrt, store
 
 ROWS = 32
@@ -14,7 +13,7 @@ _FLAT = 1e-3  # a squared gradient this small has no direction
 
 class Flow(NamedTuple):
     curvature: bool  # mean curvature motion, or else Perona and Malik's diffusion
-    rates: np.ndarray  # float32 (channels,): each plane's time step
+    rates: Float32_1D  # (channels,): each plane's time step
     contrast: float  # the difference at which diffusion is halved
 
 
@@ -24,7 +23,9 @@ def _flux(difference: Vec, flow: Flow) -> Vec:
 
 
 @kernel
-def evolve(queue: Queue, planes: np.ndarray, grid: Grid, height: int, flow: Flow, out: np.ndarray) -> None:
+def evolve(
+    queue: Queue, planes: Float32_2D, grid: Grid, height: int, flow: Flow, out: Writable[Float32_2D]
+) -> None:
     """One explicit time step."""
     down = grid.stride
     for tile in claim(queue):
@@ -48,11 +49,11 @@ def evolve(queue: Queue, planes: np.ndarray, grid: Grid, height: int, flow: Flow
 
 
 class Variation(NamedTuple):
-    noisy: np.ndarray  # float32 (channels, positions)
-    duals: np.ndarray  # float32 (2, channels, positions): down and across, zero outside the image
-    ahead: np.ndarray  # likewise: the extrapolated duals
-    estimate: np.ndarray  # the noisy planes plus the divergence of ``ahead``
-    weights: np.ndarray  # float32 (channels,)
+    noisy: Float32_2D  # (channels, positions)
+    duals: Writable[Float32_3D]  # (2, channels, positions): down and across, zero outside the image
+    ahead: Writable[Float32_3D]  # likewise: the extrapolated duals
+    estimate: Writable[Float32_2D]  # the noisy planes plus the divergence of ``ahead``
+    weights: Float32_1D  # (channels,)
 
 
 @kernel
@@ -82,7 +83,7 @@ def total_variation(queue: Queue, state: Variation, grid: Grid, height: int, mom
 
 
 @kernel
-def smooth_columns(queue: Queue, plane: np.ndarray, drifts: np.ndarray, noise: float) -> None:
+def smooth_columns(queue: Queue, plane: Writable[Float32_2D], drifts: Float32_2D, noise: float) -> None:
     """Kalman-smooth each column in place, as a random walk whose step into a pixel has variance ``drifts``.
 
     Both are ``(rows, whole vectors)``, and a tile is one vector of columns.

@@ -6,6 +6,7 @@ import numpy as np
 
 from .groups import Grid
 from .policy import Queue, claim, inline, kernel, routine
+from .signatures import Float32_1D, Float32_2D, Int64_2D, Writable
 from .simd import LANES, Vec, accumulate, exp2, floats, load, maximum, minimum, splat, store
 
 _FARTHEST = 40.0  # a distance worth a weight of 2**-40 or less counts as that, which keeps running sums exact
@@ -15,10 +16,10 @@ _DIRECT_BOX = 6  # wider boxes are summed in two levels
 class Window(NamedTuple):
     """A neighbour's weight is ``2**-(falloff * max(distance - allowance, 0) + remoteness)``."""
 
-    planes: np.ndarray  # float32 (channels, positions)
+    planes: Float32_2D  # (channels, positions)
     guides: int  # the distance sums squared differences over this many leading channels
-    offsets: np.ndarray  # int64 (count, 2): down and right
-    remoteness: np.ndarray  # float32 (count,)
+    offsets: Int64_2D  # (count, 2): down and right
+    remoteness: Float32_1D  # (count,)
     falloff: float
     allowance: float
     own_weight: float
@@ -86,7 +87,9 @@ def _patch_weights(
 
 
 @kernel
-def non_local_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window, out: np.ndarray) -> None:
+def non_local_means(
+    queue: Queue, tiles: Int64_2D, grid: Grid, window: Window, out: Writable[Float32_2D]
+) -> None:
     """Patchwise non-local means. A row of ``tiles`` is a top, a left, a height and a width in whole vectors.
 
     ``window.offsets`` holds one of each opposite pair, as both have the same weights.
@@ -132,7 +135,9 @@ def non_local_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window,
 
 
 @kernel
-def neighbourhood_means(queue: Queue, tiles: np.ndarray, grid: Grid, window: Window, out: np.ndarray) -> None:
+def neighbourhood_means(
+    queue: Queue, tiles: Int64_2D, grid: Grid, window: Window, out: Writable[Float32_2D]
+) -> None:
     """The same for patches of one pixel, where sharing weights would cost more than it saves."""
     planes, slope = window.planes, splat(-window.falloff)
     for tile in claim(queue):

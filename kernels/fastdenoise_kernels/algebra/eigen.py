@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..policy import Queue, allocator, claim, inline, kernel, routine
+from ..signatures import Float32_2D, Float32_3D, Writable
 from ..simd import LANES, Vec, any_lane, floats, load, maximum, minimum, select, splat, sqrt, store, traced
 from .matrices import Matrix, four_from, get, get_column, less_multiple, new_matrix, put, put_column, trace
 
@@ -251,7 +252,7 @@ def decompose(work: Eigen, floor: Vec) -> int:
 
 
 @kernel
-def decompose_all(queue: Queue, matrices: np.ndarray, values: np.ndarray) -> None:
+def decompose_all(queue: Queue, matrices: Writable[Float32_3D], values: Writable[Float32_2D]) -> None:
     """Replace ``(count, size, size)`` matrices with their eigenvectors, as rows. A tile is ``LANES`` of them."""
     size = matrices.shape[1]
     work = new_eigen(size)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..policy import Queue, claim, inline, kernel, routine
+from ..signatures import Float32_2D, Writable
 from ..simd import LANES, REGISTERS, Vec, accumulate, load, splat, store, total, traced
 
 ROWS = 4
@@ -65,7 +66,7 @@ def dot(a: np.ndarray, row: int, b: np.ndarray, other_row: int) -> float:
 
 
 @kernel
-def multiply(queue: Queue, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def multiply(queue: Queue, a: Float32_2D, b: Float32_2D, out: Writable[Float32_2D]) -> None:
     """`product` in tiles of ``ROWS_PER_TILE`` rows."""
     for tile in claim(queue):
         top = tile * ROWS_PER_TILE

@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from .memory import pointer
+from .memory import pointer, writable_pointer
 from .ops import shuffle
 from .trace import INT32, INTS, LANES, Vec, now, traced
 
@@ -27,14 +27,14 @@ def _octet(value: Vec, octet: int) -> Any:
 @traced
 def store_octets(array: Any, starts: Sequence[Any], value: Vec) -> None:
     for octet, start in enumerate(starts):
-        now.builder.store(_octet(value, octet), pointer(array, start, 8), align=4)
+        now.builder.store(_octet(value, octet), writable_pointer(array, start, 8), align=4)
 
 
 @traced
 def add_octets(array: Any, starts: Sequence[Any], value: Vec) -> None:
     """Add each octet to the eight elements at its index. They may overlap."""
     for octet, start in enumerate(starts):
-        target, part = pointer(array, start, 8), _octet(value, octet)
+        target, part = writable_pointer(array, start, 8), _octet(value, octet)
         now.builder.store(now.builder.fadd(now.builder.load(target, align=4), part), target, align=4)
 
 

@@ -24,6 +24,13 @@ def pointer(array: Any, index: Any, count: int = LANES) -> Any:
     return now.builder.bitcast(address, ir.VectorType(FLOAT, count).as_pointer())
 
 
+def writable_pointer(array: Any, index: Any, count: int = LANES) -> Any:
+    """`pointer`, for a store. Numba guards read-only arrays against its own assignments only."""
+    if not array.kind.mutable:
+        raise TypeError(f"cannot store to a {array.kind}: annotate it as Writable")
+    return pointer(array, index, count)
+
+
 @traced
 def load(array: Any, index: Any) -> Vec:
     return Vec(now.builder.load(pointer(array, index), align=_FLOAT_BYTES))
@@ -31,7 +38,7 @@ def load(array: Any, index: Any) -> Vec:
 
 @traced
 def store(array: Any, index: Any, value: Vec | float) -> None:
-    now.builder.store(vector(value), pointer(array, index), align=_FLOAT_BYTES)
+    now.builder.store(vector(value), writable_pointer(array, index), align=_FLOAT_BYTES)
 
 
 @traced
@@ -59,7 +66,7 @@ def floats(*shape: int) -> Any:
 @traced
 def flattened(array: Any) -> Any:
     """A one-dimensional view of a float32 array; unlike ``reshape``, it takes no time to compile."""
-    kind, fields = types.Array(types.float32, 1, "C"), array.fields
+    kind, fields = array.kind.copy(ndim=1), array.fields
     view = now.context.make_array(kind)(now.context, now.builder)
     populate_array(view, fields.data, [fields.nitems], [scalar(_FLOAT_BYTES)], _FLOAT_BYTES, fields.meminfo)
     return Array(view._getvalue(), kind)
