@@ -141,10 +141,14 @@ def thread_limit() -> int:
 
 def _compile(name: str, function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Any:
     """Numba's result of compiling a function, from the cache if it is there."""
-    dispatcher = njit(nogil=True, forceinline=False, **options, **_FLAGS)(function)
-    cache.enable(dispatcher, name)
-    dispatcher.compile(signature)
-    return dispatcher.overloads[signature]
+    with global_compiler_lock:
+        entry = cache.Entry(name, function, signature)
+        compiled = entry.load()
+        if compiled is None:
+            dispatcher = njit([signature], nogil=True, forceinline=False, **options, **_FLAGS)(function)
+            compiled = dispatcher.overloads[signature]
+            entry.save(compiled)
+    return compiled
 
 
 class kernel(Generic[_P]):

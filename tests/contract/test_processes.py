@@ -25,13 +25,16 @@ logging.basicConfig(level=logging.INFO, stream=sys.stdout)
 from fastdenoise_kernels import regions
 state = np.array([1, 0, 0, 0], np.uint8)
 regions.grow_fill(1, state, np.array([[1, 0, 1, 0], [1, 1, 0, 0]], bool), 2)
-assert (state == regions.FILL).all()
+print(state)
 """
+OLD, NEW = "[2 2 2 2]\n", "[5 5 5 5]\n"  # what it prints before and after `upgrade`
 
 
-def start(code, **environment):
+def start(code, stdin=None, **environment):
     command = [sys.executable, "-W", "ignore", "-c", code]
-    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, env=os.environ | environment, stdin=stdin, stdout=subprocess.PIPE, text=True
+    )
 
 
 def finish(process):
@@ -139,24 +142,106 @@ def install(tmp_path):
     return package, {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""}
 
 
+def upgrade(package):
+    """Change the value of ``regions.FILL``, which leaves the kernel's bytecode as it was."""
+    source = package / "regions.py"
+    source.write_text(source.read_text().replace("= range(5)", "= 0, 1, 5, 3, 4"))
+
+
 def test_the_cache_survives_races_damage_and_edits(install):
     package, environment = install
     for process in [start(FILL, **environment) for _ in range(8)]:
-        finish(process)
-    assert "Compiling" not in python(FILL, **environment)
-    for pattern in ("*.nbc", "*.nbi"):
-        (damaged,) = package.rglob(pattern)
-        damaged.write_bytes(b"")
+        assert finish(process).endswith(OLD)
+    assert python(FILL, **environment) == OLD
+    (entry,) = package.rglob("*.nbc")
+    content = entry.read_bytes()
+    for damaged in (b"", content.replace(b"grow_fill", b"grow_fell")):
+        entry.write_bytes(damaged)
         assert "Compiling" in python(FILL, **environment)
-    assert "Compiling" not in python(FILL, **environment)
+    assert python(FILL, **environment) == OLD
     with (package / "simd" / "ops.py").open("a") as helper:
         helper.write("# edited\n")
     assert "Compiling" in python(FILL, **environment)
+
+
+def test_another_numba_compiles_again(install):
+    _, environment = install
+    python(FILL, **environment)
+    assert "Compiling" in python("import numba; numba.__version__ += '.1'" + FILL, **environment)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_full_disk_after_an_upgrade_leaves_no_old_code_in_use(install):
+    package, environment = install
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    assert python(FILL, **environment).endswith(OLD)
+    before = {path: path.read_bytes() for path in package.glob("__pycache__/*")}
+    upgrade(package)
+    # There is room for a small file, such as an index, but not for machine code.
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
+    assert python(full + FILL, **environment).endswith(NEW)
+    after = {path: path.read_bytes() for path in package.glob("__pycache__/*")}
+    assert python(FILL, **environment).endswith(NEW)
+    assert after == before
+
+
+def test_a_process_that_outlives_an_upgrade_saves_no_old_code(install):
+    package, environment = install
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    code = "from fastdenoise_kernels import regions; print(flush=True); input()" + FILL
+    process = start(code, stdin=subprocess.PIPE, **environment)
+    process.stdout.readline()
+    upgrade(package)
+    assert process.communicate("\n", timeout=600)[0].endswith(OLD)
+    assert not list(package.rglob("*.nbc"))
+    assert python(FILL, **environment).endswith(NEW)
+
+
+def read_only(folder):
+    """Code that makes a folder refuse changes as a read-only mount does. Permissions would not stop root."""
+    return textwrap.dedent(f"""
+        import errno, os, sys
+        def refuse(event, details):
+            opens_to_write = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
+            if opens_to_write or event in ("os.mkdir", "os.rename", "os.remove"):
+                if str(details[0]).startswith({str(folder)!r}):
+                    raise OSError(errno.EROFS, "Read-only file system")
+        sys.addaudithook(refuse)
+    """)
+
+
+@pytest.mark.parametrize(
+    ("warmed", "later"),
+    [("", ""), ("image/cache", "image/cache"), ("", "scratch")],
+    ids=["__pycache__", "NUMBA_CACHE_DIR", "__pycache__ beside an empty NUMBA_CACHE_DIR"],
+)
+def test_a_read_only_cache_is_used(install, tmp_path, warmed, later):
+    package, environment = install
+    environment |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
+    python(FILL, **environment | {"NUMBA_CACHE_DIR": warmed and str(tmp_path / warmed)})
+    for source in package.rglob("*.py"):  # copying an image does not keep exact times
+        os.utime(source, (1e9, 1e9))
+    environment["NUMBA_CACHE_DIR"] = later and str(tmp_path / later)
+    code = read_only(package) + read_only(tmp_path / "image") + FILL
+    assert python(code, **environment) == OLD
+    # Once it is out of date, the next folder that can be written takes over.
+    upgrade(package)
+    assert "Compiling" in python(code, **environment)
+    assert python(code, **environment) == NEW
+
+
+def test_a_new_cache_folder_is_filled_for_any_user(install, tmp_path):
+    _, environment = install
+    python(FILL, **environment)
+    python(FILL, **environment | {"NUMBA_CACHE_DIR": str(tmp_path / "new")})
+    (entry,) = (tmp_path / "new").rglob("*.nbc")
+    (ordinary := tmp_path / "ordinary").touch()
+    assert entry.stat().st_mode == ordinary.stat().st_mode
 
 
 def test_nowhere_to_cache(install):
     package, environment = install
     blocked = package / "__pycache__"
     blocked.touch()  # a file in a folder's place stops even root
-    python(FILL, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), **environment)
-    assert not list(package.parent.rglob("*.nbi"))
+    assert python(FILL, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), **environment).endswith(OLD)
+    assert not list(package.parent.rglob("*.nbc"))
