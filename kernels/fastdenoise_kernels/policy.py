@@ -24,7 +24,7 @@ from numba.core import imputils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from . import cache, driver, signatures
+from . import cache, driver, linking, signatures
 
 Queue: TypeAlias = signatures.Writable[signatures.Int64_1D]
 """The next tile to claim and the first one not to."""
@@ -172,7 +172,9 @@ class kernel(Generic[_P]):
     def _run(self, count: int, arguments: tuple[Any, ...]) -> None:
         # An entry point converts numbers to the declared types and trusts the rest, so check arguments first.
         if self._worker is None:
-            self._worker = _compile(self._name, self.function, self._signature)
+            self._worker = _compile(
+                self._name, self.function, self._signature, pipeline_class=linking.SelfContained
+            )
         if count == 1:
             self._worker.entry_point(*arguments)
             return

@@ -1,6 +1,7 @@
 """These failures are signals and stale files, so each case runs in a process of its own."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -245,3 +246,23 @@ def test_nowhere_to_cache(install):
     blocked.touch()  # a file in a folder's place stops even root
     assert python(FILL, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), **environment).endswith(OLD)
     assert not list(package.parent.rglob("*.nbc"))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
+def test_compiled_and_cached_kernels_give_the_same_bits(tmp_path):
+    # The copies of the low-rank routines round differently when they are optimised for AVX-512. Only the
+    # optimiser is told to assume it, so the machine code still runs on this processor.
+    code = """
+        import hashlib, logging, sys, llvmlite.binding, numpy as np
+        from numba.core.registry import cpu_target
+        logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+        codegen, target = cpu_target.target_context.codegen(), llvmlite.binding.Target.from_default_triple()
+        codegen._tm = target.create_target_machine("znver5", opt=3, jit=True)
+        from fastdenoise.engines.algebra import eigh
+        factors = np.random.default_rng(0).normal(size=(8, 40, 60))
+        print(hashlib.sha256(eigh(factors @ factors.swapaxes(1, 2))[1]).hexdigest())
+    """
+    compiled, cached = (python(textwrap.dedent(code), NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    notice, result = compiled.splitlines()
+    assert "Compiling" in notice
+    assert cached.splitlines() == [result]
