@@ -141,6 +141,11 @@ def thread_limit() -> int:
 
 def _compile(name: str, function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Any:
     """Numba's result of compiling a function, from the cache if it is there."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "fastdenoise cannot run with NUMBA_DISABLE_JIT set, as its kernels use vector instructions "
+            "that exist only in compiled code. Unset NUMBA_DISABLE_JIT, or set it to 0."
+        )
     with global_compiler_lock:
         entry = cache.Entry(name, function, signature)
         compiled = entry.load()

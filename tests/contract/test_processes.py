@@ -266,3 +266,14 @@ def test_compiled_and_cached_kernels_give_the_same_bits(tmp_path):
     notice, result = compiled.splitlines()
     assert "Compiling" in notice
     assert cached.splitlines() == [result]
+
+
+def test_disabling_the_jit_is_named_in_the_error():
+    code = """
+        import fastdenoise as fd, fastdenoise_kernels as kernels, pytest
+        for name in kernels.__all__:
+            getattr(kernels, name)
+        for threads in (1, 2):
+            pytest.raises(RuntimeError, fd.denoise, image, threads=threads).match("NUMBA_DISABLE_JIT")
+    """
+    python(IMAGE + textwrap.dedent(code), NUMBA_DISABLE_JIT="1")
