@@ -22,7 +22,7 @@ INTRODUCTION = """# API
 - NaN, infinite and masked pixels come back as they were, and do not spread. So do constant fills of 8x8 or more,
   channels without noise such as alpha, and pixels over a thousand sigmas outside the image's range.
 - Identical channels are one grey image. Unrelated channels are denoised apart, and a Bayer mosaic by its colour planes.
-- Results are bit-identical for any `threads`, and from run to run once the kernels are cached.
+- Results are bit-identical for any `threads`, and from run to run.
 - Calls are safe from threads and forked children.
 - Bad arguments raise `ValueError` or `TypeError`, and name the argument.
 """

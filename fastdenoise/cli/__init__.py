@@ -32,7 +32,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         take_noise(given)
         return int(getattr(commands, given.pop("command"))(**given))
-    except (FileError, OSError, TypeError, ValueError) as error:
+    except (FileError, OSError, RuntimeError, TypeError, ValueError) as error:
         print(f"fastdenoise: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

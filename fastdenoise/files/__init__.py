@@ -43,14 +43,11 @@ def _format_of(path: Path) -> ModuleType:
 def explain(error: Exception) -> str:
     """A message for a failure while a file was read or written. Decoders raise all kinds on damaged files."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    # The denoisers refuse settings that do not suit an image, and say why themselves.
+    # The denoisers say themselves why they refuse an image.
     module = frame.f_globals.get("__name__", "")
-    refusal = isinstance(error, TypeError | ValueError) and module.startswith("fastdenoise.")
-    if (
-        isinstance(error, FileError)
-        or getattr(error, "errno", None)
-        or (refusal and not module.startswith(__name__))
-    ):
+    refusal = module.startswith("fastdenoise") and not module.startswith(__name__)
+    refusal = refusal and isinstance(error, RuntimeError | TypeError | ValueError)
+    if refusal or isinstance(error, FileError) or getattr(error, "errno", None):
         return str(error)
     if isinstance(error, MemoryError):
         return "it needs more memory than there is, or a damaged header says that it does"

@@ -36,7 +36,6 @@ _INDEXED_DIALECTS = {
 }
 _ALIGNMENT = 16  # lets readers map pixels into memory
 _LONGEST_PADDING = 4096
-_LONGEST_LEFTOVER = 64  # tifffile leaves unused copies of short values between pages
 # A cloud-optimised GeoTIFF promises an order of its tiles, and has this flag for editors that change it.
 _ORDER_KEPT, _ORDER_CHANGED = b"KNOWN_INCOMPATIBLE_EDITION=NO\n ", b"KNOWN_INCOMPATIBLE_EDITION=YES\n"
 
@@ -117,12 +116,17 @@ def _is_understood(tiff: Any, pages: list[Any], pixels: list[tuple[int, int]]) -
         if code in _TAGS_WITH_OFFSETS or (code >= _FIRST_PRIVATE_TAG and code not in _SELF_CONTAINED_TAGS):
             return False
     handle, header = tiff.filehandle, (0, 2 * tiff.tiff.offsetsize)
+    # Tifffile leaves unused copies of the first page's values between the others.
+    first_values = b"".join(
+        entry.value for entry in Directory(pages[0], tiff.tiff, values_stay=False).entries
+    )
     known = _merged([header, *pixels, *(span for page in pages for span in _directory_spans(page))])
     for (_, start), (stop, _) in zip(known, [*known[1:], (handle.size, 0)], strict=True):
         handle.seek(start)
-        # Makers put their own data after the header or at the end.
-        allowed = _LONGEST_LEFTOVER if sum(header) < start and stop < handle.size else 0
-        if stop - start > _LONGEST_PADDING or len(handle.read(max(stop - start, 0)).strip(b"\0")) > allowed:
+        if (
+            stop - start > _LONGEST_PADDING
+            or handle.read(max(stop - start, 0)).strip(b"\0") not in first_values
+        ):
             return False
     return True
 
