@@ -19,6 +19,7 @@ from fastdenoise.noise.estimation import fitted
 from .noise_cases import Case, cases
 
 _CLEAN_ENOUGH = 37.0  # dB from the truth: clean photographs have a little noise of their own
+_LEAST_ERROR = 1e-5  # squared; keeps the PSNR of an unchanged picture finite
 _HARM = 1.0  # a result that is worse than its input counts this many times more
 _LEAST_GAIN = 0.003  # dB; a smaller one may be chance
 _HARMLESS = 0.1  # dB, summed over all cases
@@ -32,7 +33,8 @@ _scores: dict[tuple[object, ...], float] = {}
 def _score(case: Case, model: fd.NoiseModel) -> float:
     """The gain in dB; for a clean picture, 0 unless it changed much."""
     result = fd.denoise(case.image, noise=model, dtype="f4")
-    after, before = (min(fd.psnr(case.truth, image, data_range=255), 100) for image in (result, case.image))
+    errors = (np.mean((image - case.truth.astype(float))[case.scored] ** 2) for image in (result, case.image))
+    after, before = (10 * np.log10(255**2 / max(error, _LEAST_ERROR)) for error in errors)
     gain = after - before
     if case.kind.startswith("clean") and gain < 0:
         gain = min(after - min(before, _CLEAN_ENOUGH), 0)

@@ -104,7 +104,7 @@ def _try(path: Path, rng: np.random.Generator) -> tuple[str | None, str]:
     if [*path.parent.rglob("*.partial")] or (outcome.error and outcome.output.exists()):
         return "a partial output", ""
     if outcome.error:
-        return "too much memory" if "memory" in outcome.error else None, outcome.error
+        return "too much memory" if "more memory" in outcome.error else None, outcome.error
     try:
         with files.open_source(outcome.output, files.Reading()) as result:
             for series in result.series:

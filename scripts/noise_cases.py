@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import skimage.data
@@ -31,6 +31,7 @@ class Case(NamedTuple):
     kind: str
     image: np.ndarray
     truth: np.ndarray
+    scored: Any = ...  # an index to the pixels that count
 
 
 def _grey(photo: np.ndarray) -> np.ndarray:
@@ -68,7 +69,9 @@ def _instruments(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
         middle = rng.uniform(0, len(sharp), (2, 1, 1))
         distances = np.hypot(*(np.indices(sharp.shape) - middle)) / rng.uniform(40, 120)
         sigmas = rng.uniform(4, 12) * (1 + rng.uniform(1, 3) * np.exp(-(distances**2) / 2))
-        yield Case("uneven", sharp + sigmas * rng.normal(size=sharp.shape), sharp)
+        image = sharp + sigmas * rng.normal(size=sharp.shape)
+        yield Case("uneven", image, sharp)
+        yield Case("uneven, at its peak", image, sharp, distances < 0.75)
     gain = 255 / np.exp(rng.uniform(1.5, 6))
     yield Case("photons", gain * (rng.poisson(soft / gain) + rng.normal(0, 0.5, soft.shape)), soft)
     # A photomultiplier's pulses vary in height, and spill into the next pixel of the line.

@@ -50,6 +50,8 @@ def _measurements(series: Series) -> Series:
 
     def read(index: tuple[int, ...]) -> Any:
         frame = np.delete(series[index], series.alpha, axis=0) if series.alpha else series[index]
+        if series.absent:
+            frame = np.ma.array(frame, mask=np.broadcast_to(series.absent(), frame.shape))
         return _blockwise(series.reserved.mask, frame) if series.reserved else frame
 
     channels, *plane = series.shape[-3:]
@@ -64,7 +66,7 @@ def _storable(pixels: Any, measured: Any, series: Series, index: tuple[int, ...]
         pixels = np.minimum(
             pixels, np.maximum(series[index][series.alpha[0]], measured), dtype=pixels.dtype, casting="unsafe"
         )
-    if series.reserved:
+    if series.reserved or series.absent:
         pixels = _blockwise(series.reserved.avoid, pixels, measured)
     if not series.alpha:
         return pixels

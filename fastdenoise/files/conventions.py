@@ -53,6 +53,12 @@ def retyped_attributes(array: Any, dtype: np.dtype) -> dict[str, Any]:
     return attributes
 
 
+def pixel_type(array: Any) -> np.dtype:
+    """NetCDF once had no unsigned integers, and marks signed ones that stand for them."""
+    unsigned = array.dtype.kind == "i" and str(array.attrs.get("_Unsigned")).lower() == "true"
+    return np.dtype(f"u{array.dtype.itemsize}") if unsigned else array.dtype
+
+
 def _ngff(group: Any) -> Mapping[str, Any]:
     """From version 0.5 on, its attributes lie under one key."""
     nested = group.attrs.get("ome")
@@ -62,10 +68,7 @@ def _ngff(group: Any) -> Mapping[str, Any]:
 class Store:
     """The arrays and groups of a store, by their paths."""
 
-    def __init__(self, root: Any) -> None:
-        nodes = {"": root} | (
-            dict(sorted(root.members(max_depth=None))) if isinstance(root, zarr.Group) else {}
-        )
+    def __init__(self, nodes: dict[str, Any]) -> None:
         self.groups = {path: node for path, node in nodes.items() if isinstance(node, zarr.Group)}
         self.arrays = {path: node for path, node in nodes.items() if isinstance(node, zarr.Array)}
         self.roles: dict[str, str] = {}
@@ -107,25 +110,26 @@ class Store:
             return self.roles[array.path]
         if any(key in array.attrs for key in _FLAGS):
             return "its attributes describe flags"
+        if " since " in str(array.attrs.get("units")):
+            return "its values are times"
         if (standard := str(array.attrs.get("standard_name", ""))).endswith(_STANDARD_ENDINGS):
             return f"its standard name is {standard}"
         stated_image = standard or self._ngff_axes(array) is not None
-        for path in [path for path, _ in parents] + [array.path] * (not stated_image):
+        for path, _ in parents:
             if reason := ancillary_reason(posixpath.basename(path)):
-                return (
-                    reason
-                    if path == array.path
-                    else reason.replace("its name", f"the name of its group {path}")
-                )
-        return None
+                return reason.replace("its name", f"the name of its group {path}")
+        return None if stated_image else ancillary_reason(array.basename)
 
     def reserved(self, array: Any) -> Reserved:
-        attributes, dtype = array.attrs, array.dtype
+        attributes, dtype = array.attrs, pixel_type(array)
         if dtype.kind == "c":
             return Reserved()
         markers = _numbers([attributes.get(key) for key in ("_FillValue", "missing_value", "nodata")])
-        # Zero is every array's default fill, and says nothing.
-        markers = markers or ([array.fill_value.item()] if array.fill_value else [])
+        # Zero is every array's default fill and says nothing, except that xarray keeps `_FillValue` there in format 2.
+        if array.fill_value is not None and (
+            "_ARRAY_DIMENSIONS" in attributes or (array.fill_value and not markers)
+        ):
+            markers.append(array.fill_value.item())
         low, high = (_numbers(attributes.get(key)) for key in ("valid_min", "valid_max"))
         if len(limits := _numbers(attributes.get("valid_range"))) == 2:
             low, high = limits[:1], limits[1:]
@@ -136,5 +140,7 @@ class Store:
             and any(isinstance(end, float) for end in low + high)
         ):
             low = high = []
+        if dtype != array.dtype:  # the attributes are signed too
+            markers, low, high = ([n % 256**dtype.itemsize for n in some] for some in (markers, low, high))
         ends = ((as_stored(end[0], dtype) or (None,))[0] if end else None for end in (low, high))
         return Reserved(tuple(value for marker in markers for value in as_stored(marker, dtype)), *ends)

@@ -1,25 +1,29 @@
 """FITS. Images are denoised in physical units, and every other byte is copied."""
 
+import contextlib
 import functools
 import math
+import os
 import shutil
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
+from astropy.utils.data import get_readable_fileobj
 
 from ..arrays.layout import find_channel_axis, to_frames
 from ..contract.channel import convert, dithered
+from .fits_sums import BLOCK, sums_in, update_sums
 from .names import ancillary_reason
 from .raw import write_frames
 from .reserved import Reserved
 from .source import FileError, Part, Process, Series, Source
 
-_BLOCK = 2880
 _COPY_BYTES = 1 << 24
+_UNSIGNED_ZERO = 2**63  # the BZERO of unsigned 64-bit integers
+_COUNTS, _MOST_AXES = ("NAXIS", "ZNAXIS", "TFIELDS"), 999  # as the standard allows
 # ESO and OGIP state what an extension holds in HDUCLAS1 and HDUCLAS2, and the Rubin Observatory in EXTTYPE.
 _CLASS_KEYWORDS = ("HDUCLAS1", "HDUCLAS2", "EXTTYPE")
 _ANCILLARY_CLASSES = {
@@ -53,35 +57,46 @@ def _text(unit: Any, keyword: str) -> str:
 def _stored(unit: Any, stored: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """A denoised frame in the unit's own type and scaling. Unchanged pixels keep their very bits."""
     (scale, zero, blank), stored = _scaling(unit), stored.copy()
-    changed, values = np.isfinite(before) & (after != before), (after - zero) / scale
-    if stored.dtype.kind != "f" and after.dtype.kind == "f":  # a scaled step may be a whole photon
-        values = np.array([dithered(plane, np.inf) for plane in values])
+    changed = np.isfinite(before) & (after != before)
+    if after.dtype.kind != "f":  # unsigned 64-bit values wrap around to the right signed ones
+        values = (after - after.dtype.type(int(zero))).astype(np.int64)
+    elif stored.dtype.kind == "f":
+        values = (after - zero) / scale
+    else:  # a scaled step may be a whole photon
+        values = np.array([dithered(plane, np.inf) for plane in (after - zero) / scale])
     values = convert(values[changed], stored.dtype)
     stored[changed] = np.where(values == blank, stored[changed], values)
     return stored
 
 
-def _update_checksums(path: Path, numbers: list[int]) -> None:
-    """In the headers of these units. The cards keep their comments, so that equal jobs give equal files."""
-    with fits.open(path, do_not_scale_image_data=True, disable_image_compression=True) as units:
-        for unit in (units[number] for number in numbers):
-            header, start = unit.header, unit.fileinfo()["hdrLoc"]
-            if "DATASUM" in header:
-                unit.add_datasum(header.comments["DATASUM"])
-            if "CHECKSUM" in header:
-                unit.add_checksum(header.comments["CHECKSUM"], override_datasum=True)
-            with path.open("rb+") as file:
-                file.seek(start)
-                file.write(header.tostring().encode("ascii"))
+def _check_counts(file: BinaryIO) -> None:
+    """Astropy makes lists as long as a header's counts, and would follow a negative size backwards for ever."""
+    # What is no header is astropy's to judge.
+    with contextlib.suppress(EOFError, KeyError, OSError, TypeError, ValueError, fits.VerifyError):
+        while file.read(8) in (b"SIMPLE  ", b"XTENSION"):
+            file.seek(-8, os.SEEK_CUR)
+            header = fits.Header.fromfile(file)
+            for keyword in _COUNTS:
+                if not 0 <= header.get(keyword, 0) <= _MOST_AXES:
+                    raise FileError(f"it is damaged: its {keyword} is {header[keyword]}")
+            if header.data_size < 0:
+                raise FileError("it is damaged: a header gives a negative size")
+            file.seek(header.data_size_padded, os.SEEK_CUR)
 
 
 class File(Source):
     converts = False
     named_parts = True
-    units: Any = None
 
     def open(self) -> None:
-        self.units = fits.open(self.path, do_not_scale_image_data=True, uint=False, lazy_load_hdus=False)
+        # Like astropy's own reader, this one sees through gzip.
+        self.stream = self.opened.enter_context(
+            get_readable_fileobj(self.opened.enter_context(self.path.open("rb")), encoding="binary")
+        )
+        _check_counts(self.stream)
+        self.units = self.opened.enter_context(
+            fits.open(self.path, do_not_scale_image_data=True, uint=False, lazy_load_hdus=False)
+        )
         self.channel_axis = None if self.reading.channel_axis == "auto" else self.reading.channel_axis
         self._check_length()
         companions = {_text(unit, keyword) for unit in self.units for keyword in _POINTERS} - {""}
@@ -90,7 +105,8 @@ class File(Source):
         for number, (unit, name) in enumerate(zip(self.units, names, strict=True)):
             if number or getattr(unit, "shape", True):  # a first unit with no data is only a header
                 shown = unit.name or str(number)
-                shown += f":{unit.ver}" * (names.count(name) > 1 and bool(name))
+                if name and names.count(name) > 1:
+                    shown += f":{unit.ver}"
                 self.numbers[number] = self._part(unit, shown, name, companions)
         self.parts += self.numbers.values()
 
@@ -102,13 +118,12 @@ class File(Source):
         """The last unit's padding may be left off, and other bytes may follow it."""
         last = self.units[-1]
         place = last.fileinfo()
-        size = place["datSpan"] - _BLOCK + 1 if isinstance(last, fits.CompImageHDU) else last.size
-        with warnings.catch_warnings(action="ignore"):  # that a seek passes the end
-            place["file"].seek(place["datLoc"] + size - 1)
-            whole = bool(place["file"].read(1))
-            place["file"].seek(place["datLoc"] + place["datSpan"])
-            if not whole or place["file"].read(8) == b"XTENSION":
-                raise FileError("it is truncated or damaged: its length does not match its headers")
+        size = place["datSpan"] - BLOCK + 1 if isinstance(last, fits.CompImageHDU) else last.size
+        self.stream.seek(place["datLoc"] + size - 1)
+        whole = bool(self.stream.read(1))
+        self.stream.seek(place["datLoc"] + place["datSpan"])
+        if not whole or self.stream.read(8) == b"XTENSION":
+            raise FileError("it is truncated or damaged: its length does not match its headers")
 
     def _part(self, unit: Any, shown: str, name: str, companions: set[str]) -> Part:
         if not unit.is_image or len(unit.shape) < 2 or 0 in unit.shape:
@@ -135,14 +150,15 @@ class File(Source):
     def _series(self, unit: Any) -> Series:
         scale, zero, blank = _scaling(unit)
         # Whole numbers stay whole, so that they are rounded as an array's are, with their light kept.
-        whole = unit.header["BITPIX"] in (8, 16, 32) and scale == 1
-        whole = whole and float(zero).is_integer() and abs(zero) <= 2**32
+        bits, dtype = unit.header["BITPIX"], np.dtype(np.uint64 if zero == _UNSIGNED_ZERO else np.int64)
+        fits_in_type = zero in (0, _UNSIGNED_ZERO) if bits == 64 else bits > 0 and abs(zero) <= 2**32
+        whole = scale == 1 and float(zero).is_integer() and fits_in_type
 
         @functools.lru_cache(1)
         def read(index: tuple[int, ...]) -> np.ndarray:
             stored = self._frames(unit)[index]
             if whole:
-                return stored + np.int64(zero)
+                return stored.astype(dtype) + dtype.type(int(zero))
             physical = stored * np.float64(scale) + zero
             return physical if blank is None else np.where(stored == blank, np.nan, physical)
 
@@ -152,7 +168,7 @@ class File(Source):
         developed = shape[-3] > 1 or unit.shape[:-2] == (3,)
         return Series(
             shape,
-            np.dtype(np.int64 if whole else float),
+            dtype if whole else np.dtype(float),
             read,
             reserved=Reserved((blank + int(zero),) if whole and blank is not None else ()),
             mosaic=len(pattern) == 4 and pattern != "NONE" and not developed,
@@ -182,7 +198,10 @@ class File(Source):
         if result.retyped:
             data, header = self._retyped(unit, series, result)
             if not compressed:
-                return type(unit)(data, header)
+                rebuilt = type(unit)(data, header)
+                if "EXTEND" in header:  # astropy leaves it to a list of units to set
+                    rebuilt.header.set("EXTEND", header["EXTEND"], after=f"NAXIS{data.ndim}")
+                return rebuilt
         else:
             stored = self._frames(unit)
             for index in np.ndindex(series.stack):
@@ -196,53 +215,51 @@ class File(Source):
             rebuilt.header.update({key: header[key] for key in ("BSCALE", "BZERO") if key in header})
         return rebuilt
 
-    def _append(self, unit: Any, file: BinaryIO, checksum: bool | str) -> None:
+    def _append(self, unit: Any, file: BinaryIO, sums: set[str]) -> None:
         """Astropy writes only whole files, so an extension is taken from one with an empty first unit."""
         first = isinstance(unit, fits.PrimaryHDU)
+        checksum = "CHECKSUM" in sums or ("DATASUM" in sums and "datasum")  # makes room for the cards
         with tempfile.TemporaryDirectory(dir=Path(file.name).parent) as folder:
             alone = Path(folder, "unit.fits")
             fits.HDUList([unit] if first else [fits.PrimaryHDU(), unit]).writeto(
                 alone, output_verify="ignore", checksum=checksum
             )
             with alone.open("rb") as written:
-                written.seek(0 if first else _BLOCK)
+                written.seek(0 if first else BLOCK)
                 shutil.copyfileobj(written, file)
 
     def _copy(self, file: BinaryIO, start: int, stop: float) -> None:
-        source = self.units[0].fileinfo()["file"]
-        with warnings.catch_warnings(action="ignore"):  # that a seek passes the end
-            source.seek(start)
-        while start < stop and (block := source.read(int(min(stop - start, _COPY_BYTES)))):
+        self.stream.seek(start)
+        while start < stop and (block := self.stream.read(int(min(stop - start, _COPY_BYTES)))):
             start += file.write(block)
 
-    def _checksum(self, unit: Any) -> bool | str:
-        """Which sums its header has, as astropy's writer names them. A compressed unit shows only its image's."""
+    def _sums(self, unit: Any) -> set[str]:
+        """The checksums in its header as it is stored. A compressed unit shows only those of its image."""
         place = unit.fileinfo()
-        place["file"].seek(place["hdrLoc"])
-        stored = fits.Header.fromstring(place["file"].read(place["datLoc"] - place["hdrLoc"]))
-        return "CHECKSUM" in stored or ("DATASUM" in stored and "datasum")
+        self.stream.seek(place["hdrLoc"])
+        return sums_in(self.stream.read(place["datLoc"] - place["hdrLoc"]))
+
+    def _write_unit(self, unit: Any, series: Series, result: Series, file: BinaryIO) -> None:
+        place, sums, start = unit.fileinfo(), self._sums(unit), file.tell()
+        if result.retyped or isinstance(unit, fits.CompImageHDU):
+            self._append(self._rebuilt(unit, series, result), file, sums)
+        else:
+            self._copy(file, place["hdrLoc"], place["datLoc"])
+            self._write_pixels(unit, series, result, file)
+            self._copy(file, place["datLoc"] + unit.size, place["datLoc"] + place["datSpan"])
+        if sums:
+            update_sums(file, start)
 
     def rewrite(self, target: Path, process: Process) -> None:
-        copied, summed = 0, []
-        with target.open("wb") as file:
+        copied = 0
+        with target.open("wb+") as file:
             for number, part in self.numbers.items():
-                if part.reason or not (series := part.series):
-                    continue
-                unit, result = self.units[number], process(series)
-                place, checksum = unit.fileinfo(), self._checksum(unit)
-                if result.retyped or isinstance(unit, fits.CompImageHDU):
+                if part.series and not part.reason:
+                    place = self.units[number].fileinfo()
                     self._copy(file, copied, place["hdrLoc"])
-                    self._append(self._rebuilt(unit, series, result), file, checksum)
+                    self._write_unit(self.units[number], part.series, process(part.series), file)
                     copied = place["datLoc"] + place["datSpan"]
-                else:
-                    self._copy(file, copied, place["datLoc"])
-                    self._write_pixels(unit, series, result, file)
-                    copied = place["datLoc"] + unit.size
-                # Astropy's writer leaves a first unit's sum wrong, and it alone can sum a compressed one.
-                summed += [number] * (bool(checksum) and not isinstance(unit, fits.CompImageHDU))
             self._copy(file, copied, math.inf)
-        if summed:
-            _update_checksums(target, summed)
 
     def _write_pixels(self, unit: Any, series: Series, result: Series, file: BinaryIO) -> None:
         stored = self._frames(unit)
@@ -252,7 +269,3 @@ class File(Source):
             self._axis(unit),
             lambda index: _stored(unit, stored[index], series[index], result[index]),
         )
-
-    def close(self) -> None:
-        if self.units is not None:
-            self.units.close()

@@ -28,6 +28,10 @@ _INDEX = re.compile(
     rb"\xff\xe2..MPF\0", re.DOTALL
 )  # of the pictures in an MPO file; offsets count from its end
 _INDEX_ENTRIES = 0xB002
+_PREVIEW = re.compile(
+    rb"[\0\xff]*+.{0,64}\xd8\xff[\xdb\xe0-\xef]", re.DOTALL
+)  # after padding and a short header
+_SAMSUNG_INDEX = b"SEFT"  # ends a trailer whose offsets count from the end
 
 
 class _Pieces(NamedTuple):
@@ -40,7 +44,7 @@ class _Pieces(NamedTuple):
         metadata, picture, copied, position = {}, [], len(_START), len(_START)
         while (marker := _MARKER.search(data, position)) and marker[0] != _END:
             position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
-            if marker[0][1] in _METADATA_MARKERS:
+            if marker[0][1] in _METADATA_MARKERS and position <= len(data):
                 metadata[marker.start()] = data[marker.start() : position]
                 picture.append(data[copied : marker.start()])
                 copied = position
@@ -102,7 +106,7 @@ class File(Source):
         is then padded to the old one's length, so that nothing moves. If an index lists the previews, they may.
         """
         picture, room = _Pieces.of(_encode(frame)).picture, len(self.pieces.picture)
-        if _START not in self.pieces.trailer:
+        if not _PREVIEW.match(self.pieces.trailer) or self.pieces.trailer.endswith(_SAMSUNG_INDEX):
             return picture
         if ExifTags.Base.MakerNote not in self.image.getexif().get_ifd(ExifTags.IFD.Exif):
             return picture

@@ -95,6 +95,10 @@ def _encode(series: Series) -> list[_Chunk]:
     ]
 
 
+def _still_holds(name: bytes, same_type: bool) -> bool:
+    return name[3:].islower() or name in _STILL_TRUE or (same_type and name in _TRUE_OF_SAME_TYPE)
+
+
 def _for_png(series: Series, process: Process) -> Series:
     result = as_picture(process(series), "PNG", ("uint8", "uint16"), (2, 4) if series.alpha else (1, 3))
     if series.alpha and result.dtype.name != series.dtype.name:
@@ -106,12 +110,13 @@ class File(Source):
     def open(self) -> None:
         self.refuse_channel_axis()
         data = self.path.read_bytes()
-        try:
-            self.image = PngImagePlugin.PngImageFile(io.BytesIO(data))
-        except SyntaxError as error:
-            raise FileError(f"it is damaged, or another format under a PNG's name ({error})") from error
         self.chunks, self.trailer = _split(data)
         self.by_name = {chunk.name: chunk.data for chunk in self.chunks}
+        if not data.startswith(_SIGNATURE):
+            raise FileError("it is damaged, or another format under a PNG's name")
+        if b"IDAT" not in self.by_name:
+            raise FileError("it is truncated or damaged: it ends before its pixels")
+        self.image = self._read_only(b"IHDR", b"PLTE", b"tRNS", b"IDAT")
         if b"acTL" in self.by_name:
             raise FileError("it is an animation, whose later frames would be lost")
         width, height, self.bits, self.colour_type = _HEADER.unpack_from(self.by_name[b"IHDR"])
@@ -134,6 +139,12 @@ class File(Source):
         if self.trailer:
             self.parts.append(Part("data after the picture", reason="it is no part of the picture"))
 
+    def _read_only(self, *names: bytes) -> Image.Image:
+        """Pillow is shown only the chunks that are needed, so that a fault or a long text in another stops nothing."""
+        return PngImagePlugin.PngImageFile(
+            io.BytesIO(_join(chunk for chunk in self.chunks if chunk.name in names))
+        )
+
     def _decode(self) -> np.ndarray:
         if self.colour_type == _PALETTE:
             return planar(np.asarray(self.image.convert("RGBA" if self.keyed else "RGB")))
@@ -152,31 +163,29 @@ class File(Source):
         return np.concatenate([pixels, opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)])
 
     def metadata(self) -> Metadata:
-        info, exif = self.image.info, self.by_name.get(b"eXIf")
+        info, exif = self._read_only(b"IHDR", b"iCCP", b"pHYs", b"IDAT").info, self.by_name.get(b"eXIf")
         exif = exif and b"Exif\0\0" + exif.removeprefix(b"Exif\0\0")
         return Metadata(info.get("icc_profile"), exif, info.get("dpi"))
-
-    def _keeps(self, name: bytes, same_type: bool) -> bool:
-        if name in _PIXEL_CHUNKS or (name == b"PLTE" and self.colour_type == _PALETTE):
-            return False
-        if name[3:].islower() or name in _STILL_TRUE or (same_type and name in _TRUE_OF_SAME_TYPE):
-            return True
-        self.parts.append(
-            Part(f"chunk {name.decode()}", reason="it may not hold for other pixels", dropped=True)
-        )
-        return False
 
     def rewrite(self, target: Path, process: Process) -> None:
         series = self.series[0]
         result = _for_png(series, process)
         same_type = not self.widened and (result.dtype, result.bits) == (series.dtype, series.bits)
         header, *pixels = _encode(result)
-        first = [chunk.name for chunk in self.chunks].index(b"IDAT")
-        before, after = (
-            [chunk for chunk in chunks if self._keeps(chunk.name, same_type)]
-            for chunks in (self.chunks[:first], self.chunks[first:])
-        )
-        target.write_bytes(_join([header, *before, *pixels, *after]) + self.trailer)
+        replaced = _PIXEL_CHUNKS | ({b"PLTE"} if self.colour_type == _PALETTE else set())
+        written = [header]
+        for chunk in self.chunks:
+            if chunk.name == b"IDAT":
+                written += pixels
+                pixels = []
+            elif chunk.name in replaced:
+                continue
+            elif _still_holds(chunk.name, same_type):
+                written.append(chunk)
+            else:
+                name = f"chunk {chunk.name.decode()}"
+                self.parts.append(Part(name, reason="it may not hold for other pixels", dropped=True))
+        target.write_bytes(_join(written) + self.trailer)
 
 
 def write(target: Path, series: Series, process: Process, metadata: Metadata) -> None:

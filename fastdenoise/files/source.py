@@ -1,5 +1,6 @@
 """What all formats have in common: a file holds parts, and those that are images are series of frames."""
 
+import contextlib
 import fnmatch
 import math
 from collections.abc import Callable, Sequence
@@ -61,6 +62,7 @@ class Series:
     colour_model: str | None = None  # its name, unless it is RGB or grey with 0 for black
     palette: np.ndarray | None = None  # (3, values): the colour that each value is shown in
     reserved: Reserved = field(default_factory=Reserved)
+    absent: Callable[[], np.ndarray] | None = None  # reads a plane that is True where pixels are missing
     mosaic: bool = False  # whether the file says that it is a Bayer mosaic
     retyped: bool = False  # whether the user chose ``dtype``, rather than the file
     lazy: bool = False  # whether ``read`` gives Dask arrays
@@ -107,13 +109,11 @@ class Source:
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.reading = path, reading
         self.parts: list[Part] = []
-        try:
+        with contextlib.ExitStack() as self.opened:  # whatever `open` enters is closed with the source
             self.open()
             self._choose()
             self.check_limits()
-        except BaseException:
-            self.close()
-            raise
+            self.opened = self.opened.pop_all()
 
     def open(self) -> None:
         """Read the header, and fill ``parts``."""
@@ -125,9 +125,6 @@ class Source:
 
     def metadata(self) -> Metadata:
         return Metadata()
-
-    def close(self) -> None:
-        pass
 
     @property
     def series(self) -> list[Series]:
@@ -165,7 +162,7 @@ class Source:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self.opened.close()
 
 
 BILEVEL = "it is a bilevel image, which has no grey levels to denoise"

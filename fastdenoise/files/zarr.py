@@ -3,8 +3,10 @@
 import functools
 import math
 import os
+import re
 import shutil
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,12 @@ import numpy as np
 import zarr
 
 from ..arrays.axes import Axes
-from .conventions import Store, retyped_attributes
+from .conventions import Store, pixel_type, retyped_attributes
 from .reserved import can_hold
 from .source import FileError, Part, Process, Series, Source
 
-_METADATA = {"zarr.json", ".zarray", ".zattrs", ".zgroup"}
+_NODE_FILES = ("zarr.json", ".zarray", ".zgroup")
+_CHUNK_KEY = re.compile(r"c|(c\.)?\d+(\.\d+)*")  # or its first folder
 
 
 def _retype(array: Any, target: Path, dtype: np.dtype) -> None:
@@ -56,7 +59,7 @@ def _copy(folder: Path, target: Path, emptied: set[Path]) -> None:
     """All but the chunks of some arrays. Unlike ``copytree`` it copies no permissions, which may forbid writing."""
     target.mkdir()
     for name in os.listdir(folder):
-        if folder in emptied and name not in _METADATA:
+        if folder in emptied and _CHUNK_KEY.fullmatch(name):
             continue
         if (folder / name).is_dir():
             _copy(folder / name, target / name, emptied)
@@ -64,16 +67,33 @@ def _copy(folder: Path, target: Path, emptied: set[Path]) -> None:
             shutil.copyfile(folder / name, target / name)
 
 
+def _walk(root: Path, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The groups and arrays at and below a path; None for one that cannot be read.
+
+    Zarr's own listing stops at such a one, and trusts consolidated metadata, which may be out of date.
+    """
+    try:
+        node = zarr.open(root, path=path, mode="r")
+    except (KeyError, TypeError, ValueError):
+        if not path:
+            raise
+        node = None
+    yield path, node
+    for child in sorted((root / path).iterdir()) if isinstance(node, zarr.Group) else ():
+        if any((child / name).is_file() for name in _NODE_FILES):
+            yield from _walk(root, child.relative_to(root).as_posix())
+
+
 class File(Source):
     converts = False
     named_parts = True
 
     def open(self) -> None:
-        # A consolidated copy of the metadata may be out of date, and would hide newer arrays.
-        root = zarr.open(self.path, mode="r")
-        if isinstance(root, zarr.Group):
-            root = zarr.open_group(self.path, mode="r", use_consolidated=False)
-        store = Store(root)
+        nodes = dict(_walk(self.path))
+        self.parts += [
+            Part(path, reason="zarr cannot read it") for path, node in nodes.items() if node is None
+        ]
+        store = Store({path: node for path, node in nodes.items() if node is not None})
         self.images: list[tuple[Part, Any, Axes]] = []
         for path, array in store.arrays.items():
             self.parts.append(part := Part(path or "image", reason=store.reason_to_copy(array)))
@@ -89,7 +109,7 @@ class File(Source):
                 continue
             read = functools.partial(self._read, array, axes)
             part.series = Series(
-                axes.frames_shape, array.dtype, read, reserved=store.reserved(array), lazy=True
+                axes.frames_shape, pixel_type(array), read, reserved=store.reserved(array), lazy=True
             )
             self.images.append((part, array, axes))
 
@@ -104,7 +124,7 @@ class File(Source):
 
     @staticmethod
     def _read(array: Any, axes: Axes, index: tuple[int, ...]) -> Any:
-        return axes.to_frames(dask.array.from_zarr(array))[index]
+        return axes.to_frames(dask.array.from_zarr(array).astype(pixel_type(array)))[index]
 
     def rewrite(self, target: Path, process: Process) -> None:
         chosen = [
@@ -113,7 +133,11 @@ class File(Source):
         _copy(self.path, target, {self.path / array.path for _, array, _ in chosen})
         for series, array, axes in chosen:
             result = axes.from_frames(process(series)[()]).rechunk(array.shards or array.chunks)
-            if result.dtype != array.dtype:
+            if result.dtype == series.dtype:
+                result = result.astype(array.dtype)
+            elif series.dtype != array.dtype:
+                raise FileError(f"the array {array.path!r} is marked _Unsigned, and must keep its type")
+            else:
                 _retype(array, target, result.dtype)
             # The kernels use the cores, and one chunk at a time keeps memory low.
             written = zarr.open_array(target, path=array.path, mode="r+")

@@ -18,7 +18,7 @@ def outcome_of(path, sigma=SIGMA, suffix=None, **options):
 
 def through(path, sigma=SIGMA, suffix=None, **options):
     outcome = outcome_of(path, sigma, suffix, **options)
-    assert outcome.error is None
+    assert outcome.error is None, outcome.error
     return outcome.output
 
 

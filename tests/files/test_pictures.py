@@ -134,8 +134,32 @@ def test_adobes_colour_transform_stays_true(tmp_path, mode, options):
         assert rmse(np.asarray(result), np.asarray(original).astype(float)) < 3
 
 
+def test_a_segment_that_is_cut_off_after_the_pixels(tmp_path):
+    (path := tmp_path / "a.jpg").write_bytes(encoded(RGB, "JPEG")[:-2] + segment(0xE2, bytes(900))[:200])
+    with Image.open(through(path)) as result:
+        assert [name for name, _ in result.applist] == ["APP0"]
+
+
 def test_stray_bytes_between_jpeg_segments(tmp_path):
     plain = encoded(RGB, "JPEG")
     (path := tmp_path / "a.jpg").write_bytes(plain[:20] + b"\0\0\xff\xff" + plain[20:])
     (clean := tmp_path / "b.jpg").write_bytes(plain)
     assert through(path).read_bytes() == through(clean).read_bytes()
+
+
+def test_a_video_is_no_preview(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.MakerNote: b"note"}
+    still, video = (
+        encoded(RGB, "JPEG", quality=30, exif=exif.tobytes()),
+        b"\0\0\0\x14ftyp" + bytes(99) + b"\xff\xd8\xff\xe0",
+    )
+    (path := tmp_path / "a.jpg").write_bytes(still + video)
+    (alone := tmp_path / "b.jpg").write_bytes(still)
+    assert through(path, 2).read_bytes() == through(alone, 2).read_bytes() + video
+
+
+def test_a_long_compressed_text_is_copied(tmp_path):
+    plain, text = encoded(GREY, "PNG"), chunk(b"zTXt", b"Notes\0\0" + zlib.compress(b"x" * 2_000_000))
+    (path := tmp_path / "a.png").write_bytes(plain[:33] + text + plain[33:])
+    assert text in through(path).read_bytes()

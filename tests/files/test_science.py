@@ -104,6 +104,14 @@ def test_a_fits_file_that_astropy_reads_is_read_and_its_other_bytes_kept(tmp_pat
     assert_allclose(np.frombuffer(after[2880:end], ">f4"), RESULT.ravel(), atol=1e-3)
 
 
+@pytest.mark.parametrize(("keyword", "value"), [("NAXIS", 10**19), ("NAXIS1", -13)])
+def test_fits_counts_that_astropy_would_follow_for_ever(tmp_path, keyword, value):
+    data = write_fits(path := tmp_path / "a.fits", SCI={}).read_bytes()
+    at = data.rindex(f"{keyword:8}=".encode())
+    path.write_bytes(data[: at + 10] + f"{value:20}".encode() + data[at + 30 :])
+    assert "it is damaged: " in refusal(path)
+
+
 def test_fits_that_was_gzipped_under_its_plain_name(tmp_path):
     path = write_fits(tmp_path / "a.fits", SCI={}, DQ={})
     path.write_bytes(gzip.compress(path.read_bytes()))
@@ -192,3 +200,43 @@ def test_arrays_after_the_first_in_an_npy_file_are_kept(tmp_path):
     with through(path).open("rb") as file:
         assert_array_equal(np.load(file), RESULT)
         assert_array_equal(np.load(file), STACK)
+
+
+@pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
+def test_only_the_sums_change_in_a_fits_header(tmp_path):
+    fits.writeto(path := tmp_path / "a.fits", IMAGE, fits.Header({"OBSERVER": "Jose"}), checksum=True)
+    path.write_bytes(path.read_bytes().replace(b"Jose", b"Jos\xe9")[: 2880 + IMAGE.nbytes])
+    before, after = (np.frombuffer(one.read_bytes()[:2880], "S80") for one in (path, through(path)))
+    assert [card[:8] for card in after[before != after]] == [b"CHECKSUM", b"DATASUM "]
+
+
+@pytest.mark.parametrize("dtype", [None, "f4"])
+def test_unsigned_64_bit_fits(tmp_path, dtype):
+    fits.writeto(path := tmp_path / "a.fits", GREY.astype("u8"))
+    result = fits.getdata(through(path, dtype=dtype), memmap=False)
+    assert_array_equal(result, fd.denoise(GREY.astype("u8"), SIGMA, dtype=dtype))
+
+
+def test_xarrays_fill_value_of_zero_in_format_2(tmp_path):
+    image = np.ma.array(GREY.clip(1), mask=np.random.default_rng(1).random(GREY.shape) < 0.03)
+    names = {"_ARRAY_DIMENSIONS": ["y", "x"]}
+    zarr.create_array(path := tmp_path / "a.zarr", data=image.filled(0), attributes=names, zarr_format=2)
+    assert_array_equal(zarr.open(through(path))[:], fd.denoise(image, SIGMA).clip(1).filled(0))
+
+
+def test_signed_bytes_that_stand_for_unsigned_ones(tmp_path):
+    zarr.create_array(path := tmp_path / "a.zarr", data=GREY.view("i1"), attributes={"_Unsigned": "true"})
+    assert_array_equal(zarr.open(through(path))[:].view("u1"), fd.denoise(GREY, SIGMA))
+
+
+def test_what_else_a_store_holds_is_copied(tmp_path):
+    group = zarr.create_group(path := tmp_path / "a.zarr", zarr_format=2)
+    for name in ("raw", "odd"):
+        group.create_array(name, data=IMAGE)
+    group.create_array("scanned", data=IMAGE, attributes={"units": "seconds since 2020-01-01"})
+    (path / "odd/.zarray").write_text((path / "odd/.zarray").read_text().replace("<f4", "|O"))
+    (path / "raw/README.md").write_text("notes")
+    outcome = outcome_of(path)
+    assert statuses(outcome) == {"raw": "denoised", "odd": "copied", "scanned": "copied"}
+    for name in ("raw/README.md", "odd/0.0"):
+        assert (outcome.output / name).read_bytes() == (path / name).read_bytes()

@@ -111,8 +111,8 @@ def test_no_frame_of_a_scanimage_stack_is_lost(tmp_path, dtype):
             writer.write(frame, description="state.configPath='C:'\rstate.acq.frames=12", metadata=None)
     output = through(path, dtype=dtype)
     assert_array_equal(tifffile.imread(output, is_scanimage=False), fd.denoise(FRAMES, SIGMA, dtype=dtype))
-    # Tifffile's own shortcut takes pages to be evenly spaced.
-    assert_array_equal(tifffile.imread(output)[:11], fd.denoise(FRAMES, SIGMA, dtype=dtype)[:11])
+    if dtype:  # the pixels have moved, and tifffile's shortcut for these files must still find them all
+        assert_array_equal(tifffile.imread(output), fd.denoise(FRAMES, SIGMA, dtype=dtype))
 
 
 def test_pixels_that_a_makers_index_points_to_do_not_move(tmp_path):
@@ -306,3 +306,61 @@ def test_a_makers_note_stays_valid_in_a_tiff(tmp_path):
 def test_a_tiny_file_that_declares_too_many_pages(tmp_path, description):
     tifffile.imwrite(path := tmp_path / "a.tif", GREY, description=description, metadata=None)
     assert "300,000,000 pages, and the limit is 10,000,000" in refusal(path)
+
+
+def test_tiles_that_were_left_out_are_no_data(tmp_path):
+    tiles = [*(GREY[:16, :16].astype("f4") for _ in range(3)), None]
+    tags = [(42113, "s", 0, "-3.4028234663852886e+38", True)]
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", iter(tiles), shape=(32, 32), dtype="f4", tile=(16, 16), extratags=tags
+    )
+    assert_array_equal(tifffile.imread(through(path))[16:, 16:], np.finfo("f4").min)
+
+
+def test_nan_in_lerc_stays_nan(tmp_path):
+    image, valid = GREY[:32, :32].astype("f4"), np.tri(32, dtype=bool)
+    strips = iter([imagecodecs.lerc_encode(image, masks=valid)])
+    tifffile.imwrite(path := tmp_path / "a.tif", strips, shape=(32, 32), dtype="f4", compression="lerc")
+    assert_array_equal(tifffile.imread(through(path, 0)), np.where(valid, image, np.nan))
+
+
+def test_pixels_under_a_mask_page_are_missing(tmp_path):
+    image = np.ma.array(GREY, mask=np.random.default_rng(1).random(GREY.shape) < 0.1)
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as writer:
+        writer.write(image.filled(0), metadata=None, compression="zlib")
+        writer.write(~image.mask, photometric="mask", subfiletype=4, metadata=None)
+    assert_array_equal(tifffile.imread(output := through(path), key=0), fd.denoise(image, SIGMA).filled(0))
+    assert_array_equal(tifffile.imread(output, key=1), ~image.mask)
+
+
+def test_a_palette_with_a_no_data_index_is_not_widened(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", GREY, colormap=UNRELATED, extratags=[(42113, "s", 0, "0")])
+    assert "unrelated colours" in refusal(path)
+
+
+def test_one_odd_page_among_many(tmp_path):
+    pages = [*FRAMES[:4], GREY.astype("u2"), *FRAMES[4:]]
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as writer:
+        for page in pages:
+            writer.write(page, metadata=None)
+    assert_array_equal(tifffile.imread(through(path), key=4), fd.denoise(pages[4], SIGMA))
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_an_ome_bigtiff_converts_without_its_xml(tmp_path, byteorder, suffix):
+    tags = [(ExifTags.Base.Orientation, "H", 1, 6)]
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", GREY, ome=True, bigtiff=True, byteorder=byteorder, extratags=tags
+    )
+    with Image.open(through(path, suffix=suffix)) as result:
+        assert result.getexif()[ExifTags.Base.Orientation] == 6
+        assert ExifTags.Base.ImageDescription not in result.getexif()
+
+
+def test_a_tag_that_overlaps_the_pixels(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", GREY)
+    with tifffile.TiffFile(path) as tiff:
+        at = tiff.pages[0].tags["Software"].offset + 4
+    path.write_bytes(path.read_bytes()[:at] + struct.pack("<I", 900) + path.read_bytes()[at + 4 :])
+    assert "overlaps its pixels" in refusal(path)

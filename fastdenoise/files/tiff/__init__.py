@@ -1,10 +1,13 @@
 """TIFF, with the dialects of ImageJ, OME, GDAL and instrument makers."""
 
+import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 
 from ..source import FileError, Metadata, Process, Source
@@ -37,16 +40,18 @@ def _declared_pages(tiff: Any) -> int:
     return max(counts)
 
 
+def _zeros_of(page: Any) -> np.ndarray:
+    return page.asarray(maxworkers=1) == 0
+
+
 class File(Source):
     named_parts = True
-    tiff: Any = None
 
-    def _open(self, **ignored: bool) -> None:
-        self.close()
-        self.tiff = tifffile.TiffFile(self.path, _multifile=False, **ignored)
+    def _open(self, **dialects: bool) -> None:
+        self.tiff = self.opened.enter_context(tifffile.TiffFile(self.path, _multifile=False, **dialects))
 
     def open(self) -> None:
-        # For old ScanImage files, tifffile counts pages by the file's length and misses the last.
+        # For old ScanImage files, tifffile would count pages by the file's length, and take them to be evenly spaced.
         self._open(is_scanimage=False)
         if not self.tiff.pages:
             raise FileError(MISSING_PAGES)
@@ -54,7 +59,11 @@ class File(Source):
             self._open()
         self.reading.check_total([(_declared_pages(self.tiff), 1)], "pages")
         self._check_chain()
-        described = self._described_series()
+        try:
+            described = self._described_series()
+        except RuntimeError:  # a page is unlike those that tifffile took it to follow
+            self._open(is_scanimage=False)
+            described = self._by_pages()
 
         levels = {
             id(level): (number, depth, level)
@@ -63,8 +72,8 @@ class File(Source):
         }
         self.stacks = []
         for number, depth, level in levels.values():
-            name = (described[number].name or str(number)) + f"/{depth}" * bool(depth)
-            self.stacks.append(Stack(level, name, self.reading))
+            name = described[number].name or str(number)
+            self.stacks.append(Stack(level, f"{name}/{depth}" if depth else name, self.reading))
         listed = {offset for stack in self.stacks for offset in stack.directories}
         if len(listed) < len(self.tiff.pages) or self.tiff.pages.first.subifds:
             for series in leftovers(
@@ -73,6 +82,15 @@ class File(Source):
                 self.stacks.append(Stack(series, str(len(self.stacks)), self.reading))
         self.parts += [stack.part for stack in self.stacks]
         self._check_pixels()
+        self._attach_masks()
+
+    def _attach_masks(self) -> None:
+        """GDAL marks missing pixels with zeros in a page of the same size."""
+        single = [stack for stack in self.stacks if stack.count == 1]
+        masks = {stack.key.shape: stack.key for stack in single if stack.key.is_mask}
+        for part in (stack.part for stack in single):
+            if part.series and (mask := masks.get(part.series.shape[-2:])):
+                part.series = replace(part.series, absent=functools.partial(_zeros_of, mask))
 
     def _described_series(self) -> list[Any]:
         tiff = self.tiff
@@ -88,7 +106,8 @@ class File(Source):
         found = sum(math.prod(series.shape) // max(series.keyframe.size, 1) for series in tiff.series)
         if found < (tiff.imagej_metadata or {}).get("images", 0) and tiff.series[0].kind != "imagej":
             raise FileError(MISSING_PAGES)
-        return tiff.series
+        # Tifffile calls a file uniform after a look at a few pages.
+        return self._by_pages() if tiff.series[0].kind == "uniform" and found > 1 else tiff.series
 
     def _by_pages(self) -> list[Any]:
         return [*leftovers([*all_pages(self.tiff.pages)])]
@@ -105,6 +124,13 @@ class File(Source):
         for stack in self.stacks:
             if stack.part.series and stack.key.is_tiled:
                 self.reading.check_frame(math.prod(stack.key.chunks), "a tile")
+            starts = stack.key.dataoffsets[:1] if stack.part.series else ()
+            if any(
+                tag.valueoffset <= at < tag.valueoffset + tag.valuebytecount
+                for tag in stack.key.tags
+                for at in starts
+            ):
+                raise FileError("it is damaged: one of its tags overlaps its pixels")
             for page in stack.pages if stack.part.series else ():
                 if not page.segments or any(offset >= size for offset, count in page.segments if count):
                     raise FileError(MISSING_PAGES)
@@ -113,7 +139,7 @@ class File(Source):
         page = next(stack.key for stack in self.stacks if not stack.part.reason)
         inches = _INCHES.get(page.resolutionunit) if _X_RESOLUTION in page.tags else None
         dpi = (page.resolution[0] / inches, page.resolution[1] / inches) if inches else None
-        return Metadata(page.iccprofile, read_exif(self.path), dpi)
+        return Metadata(page.iccprofile, read_exif(page), dpi)
 
     def rewrite(self, target: Path, process: Process) -> None:
         chosen = [
@@ -124,7 +150,3 @@ class File(Source):
         if others and results[0].series.retyped and self.tiff.is_ome:
             raise FileError("the images of an OME-TIFF can change their type only all together")
         replace_pixels(self.tiff, self.stacks, results, target)
-
-    def close(self) -> None:
-        if self.tiff is not None:
-            self.tiff.close()

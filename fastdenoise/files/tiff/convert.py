@@ -3,6 +3,7 @@
 import io
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -12,20 +13,28 @@ from ..source import FileError, Metadata, Process, Series, interleaved
 from .directory import CLASSIC_BYTES, Directory, header
 
 _PREFIX = b"Exif\0\0"
-# The directories of EXIF and GPS; then description, make, model, orientation, software, date, artist and copyright.
-_EXIF_TAGS = {34665, 34853, 270, 271, 272, 274, 305, 306, 315, 33432}
-_STRIP_OFFSETS = 273
+_EXIF_DIRECTORIES = {34665, 34853}  # EXIF and GPS
+# Description, make, model, orientation, software, date, artist and copyright.
+_EXIF_TAGS = _EXIF_DIRECTORIES | {270, 271, 272, 274, 305, 306, 315, 33432}
+_DESCRIPTION, _STRIP_OFFSETS = 270, 273
+_LONGEST_TEXT = 1 << 15  # JPEG has room for 64 KB of EXIF
 
 
-def read_exif(path: Path) -> bytes | None:
-    """The first page's, as JPEG and PNG store it. A maker's note is left out, as its offsets would be wrong."""
-    with path.open("rb") as file:
-        exif = Image.Exif()
-        exif.load_from_fp(file)
-        for code in set(exif) - _EXIF_TAGS:
+def read_exif(page: Any) -> bytes | None:
+    """As JPEG and PNG store it. A maker's note is left out, as its offsets would be wrong."""
+    exif = Image.Exif()
+    exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
+    # A description of the TIFF's own layout, such as OME-XML, would be untrue elsewhere.
+    plain = not (page.is_ome or page.is_imagej or page.is_shaped) and len(page.description) < _LONGEST_TEXT
+    with open(page.parent.filehandle.path, "rb") as file:
+        exif.load_from_fp(file, page.offset)
+        for code in set(exif) - (_EXIF_TAGS if plain else _EXIF_TAGS - {_DESCRIPTION}):
             del exif[code]
         if ExifTags.IFD.Exif in exif:
             exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
+        for code in exif.keys() & _EXIF_DIRECTORIES:
+            exif[code] = exif.get_ifd(code)
+        exif.bigtiff = False
         return exif.tobytes() if exif else None
 
 

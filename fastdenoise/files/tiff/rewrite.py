@@ -115,18 +115,18 @@ def _is_understood(tiff: Any, pages: list[Any], pixels: list[tuple[int, int]]) -
     for code in {tag.code for page in pages for tag in page.tags}:
         if code in _TAGS_WITH_OFFSETS or (code >= _FIRST_PRIVATE_TAG and code not in _SELF_CONTAINED_TAGS):
             return False
-    handle, header = tiff.filehandle, (0, 2 * tiff.tiff.offsetsize)
+    handle, file_header = tiff.filehandle, (0, 2 * tiff.tiff.offsetsize)
     # Tifffile leaves unused copies of the first page's values between the others.
     first_values = b"".join(
         entry.value for entry in Directory(pages[0], tiff.tiff, values_stay=False).entries
     )
-    known = _merged([header, *pixels, *(span for page in pages for span in _directory_spans(page))])
+    known = _merged([file_header, *pixels, *(span for page in pages for span in _directory_spans(page))])
     for (_, start), (stop, _) in zip(known, [*known[1:], (handle.size, 0)], strict=True):
         handle.seek(start)
-        if (
-            stop - start > _LONGEST_PADDING
-            or handle.read(max(stop - start, 0)).strip(b"\0") not in first_values
-        ):
+        if stop - start > _LONGEST_PADDING:
+            return False
+        unpadded = handle.read(max(stop - start, 0)).strip(b"\0")
+        if first_values.find(unpadded) < 0:
             return False
     return True
 
@@ -244,6 +244,9 @@ class _Relocation:
             for offset, data in ((places[page.offset], table), (values_places[page.offset], values)):
                 self.file.seek(offset)
                 self.file.write(data)
+        if self.pages[0].is_scanimage:  # tifffile counts the last page only if something follows it
+            self.file.seek(self.space.take(_ALIGNMENT))
+            self.file.write(bytes(_ALIGNMENT))
         self.file.seek(0)
         self.file.write(header(self.form, places[self.pages[0].offset]))
 

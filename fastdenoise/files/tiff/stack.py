@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ...arrays.axes import Axes
 from ..reserved import Reserved, as_stored
@@ -41,6 +42,21 @@ class Page(NamedTuple):
     @classmethod
     def of(cls, header: Any) -> "Page":
         return cls(header, [*zip(header.dataoffsets, header.databytecounts, strict=False)])
+
+
+def _apply_lerc_masks(page: Page, pixels: np.ndarray) -> None:
+    """LERC stores NaN as a mask beside each strip or tile, which tifffile ignores."""
+    key = page.header.keyframe
+    for number, (offset, length) in enumerate(page.segments):
+        key.parent.filehandle.seek(offset)
+        if (
+            length
+            and (valid := imagecodecs.lerc_decode(key.parent.filehandle.read(length), masks=True)[1])
+            is not None
+        ):
+            plane, depth, top, left, _ = key.decode(None, number)[1]
+            part = pixels[plane, depth, top : top + valid.shape[-2], left : left + valid.shape[-1]]
+            part[~valid.reshape(valid.shape[-2:])[: part.shape[0], : part.shape[1]]] = np.nan
 
 
 class Stack:
@@ -86,7 +102,7 @@ class Stack:
     def _why_unreadable(self) -> str | None:
         key = self.key
         if key.dtype == bool:
-            return BILEVEL
+            return "it is a mask" if key.is_mask else BILEVEL
         if key.dtype is None or not key.size or not self.count:
             return "tifffile cannot read its pixels"
         if key.is_mask or self.photometric not in _COLOUR_MODELS:
@@ -107,11 +123,9 @@ class Stack:
             self.annotations = tuple(annotations.tolist())
             self.shown_as = None if measuring or palette.is_plain_grey(table) else palette.narrowest(table)
         elif not (measuring and palette.is_gradual(table)):
-            if (
-                self.key.samplesperpixel > 1
-                or "C" in self.series.axes
-                or (measuring and self.series.kind != "imagej")
-            ):
+            # RGB pixels would contradict a description of the channels or their type, or a no-data index.
+            described = "C" in self.series.axes or (measuring and self.series.kind != "imagej")
+            if described or self.key.samplesperpixel > 1 or NO_DATA in self.key.tags:
                 return "its values are indices into a table of unrelated colours, as labels are"
             self.widened, self.photometric = True, PHOTOMETRIC.RGB
         return None
@@ -144,6 +158,8 @@ class Stack:
             pixels = key.parent.filehandle.read_array(key.parent.byteorder + key.dtype.char, key.size)
         else:
             pixels = page.header.asarray(maxworkers=1)
+        if key.compression == COMPRESSION.LERC and key.dtype.kind == "f":
+            _apply_lerc_masks(page, pixels.reshape(key.shaped))
         pixels = pixels.reshape(key.shape)
         if self.widened:
             return (self._table(page) >> (16 - 8 * self.dtype.itemsize)).astype(self.dtype).T[pixels]
@@ -164,11 +180,12 @@ class Stack:
 
     @functools.cached_property
     def _page_numbers(self) -> tuple[np.ndarray, Axes]:
-        """The pages of each frame as ``(*stack, pages)``, and how those pages are viewed as that frame.
+        """The numbers of the pages that are read together, as ``(*groups, pages)``, and the axes of such a group.
 
-        If a frame is not made of whole pages, there is one such group for the whole series.
+        A group is one frame. But if frames cut across pages, the whole series is the only group.
         """
         axes, size = self.axes, math.prod(self.page_shape)
+        # The axes before this one count pages, and the rest lie within a page.
         leading = max(axis for axis in range(len(axes.shape)) if math.prod(axes.shape[axis:]) >= size)
         if (
             math.prod(axes.shape[leading:]) != size
@@ -199,6 +216,8 @@ class Stack:
             outer = self._page_numbers[0].ndim - 1
             return read_group(index[:outer])[index[outer:]]
 
+        if self.no_data:  # what tifffile puts in place of tiles that were left out
+            key.nodata = self.no_data[0]
         shape, samples = self.axes.frames_shape, key.samplesperpixel
         extras = [
             samples - len(key.extrasamples) + place for place, kind in enumerate(key.extrasamples) if kind

@@ -17,6 +17,7 @@ _PLANAR, _PREDICTOR, _COLOUR_TABLE, _SAMPLE_FORMAT = 284, 317, 320, 339
 _OF_LOSSY_CODECS = (347, *range(512, 522), 50674)  # JPEG's tables and LERC's parameters
 _OF_YCBCR = (529, 530, 531, 532)
 _OF_THE_TYPE = (280, 281, 340, 341, _COLOUR_TABLE)  # the least and greatest values, and a colour for each
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _OME_TYPES = {name: name for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")}
 _OME_TYPES |= {
     "float32": "float",
@@ -58,13 +59,18 @@ def describe(directory: Directory, page: Any, stack: Stack, encoding: Encoding) 
         if stack.shown_as is not None:
             raise FileError("its colour table suits only its own type; keep that, or write a PNG")
         photometric = PHOTOMETRIC.MINISBLACK
+    if retyped and stack.series.kind == "imagej" and encoding.dtype.name not in _IMAGEJ_TYPES:
+        raise FileError(
+            f"ImageJ cannot hold {encoding.dtype.name} pixels; choose one of {', '.join(_IMAGEJ_TYPES)}"
+        )
     if retyped and photometric == PHOTOMETRIC.CIELAB:
         raise FileError("Lab colours are defined for its own type; keep that")
 
     directory.remove([_FILL_ORDER, _PREDICTOR, *_OF_LOSSY_CODECS])
-    directory.remove(
-        _OF_YCBCR * (photometric != PHOTOMETRIC.YCBCR) + _OF_THE_TYPE * (retyped or stack.widened)
-    )
+    if photometric != PHOTOMETRIC.YCBCR:
+        directory.remove(_OF_YCBCR)
+    if retyped or stack.widened:
+        directory.remove(_OF_THE_TYPE)
     numbers = {
         _BITS: [encoding.bits] * samples,
         _COMPRESSION: [encoding.compression],

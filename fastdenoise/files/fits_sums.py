@@ -1,0 +1,64 @@
+"""FITS's DATASUM and CHECKSUM cards, changed in place. Astropy would reformat the other cards of the header."""
+
+from typing import BinaryIO
+
+import numpy as np
+from astropy.io import fits
+
+BLOCK, _CARD = 2880, 80
+_ALL_ONES = 2**32 - 1
+_READ_BYTES = BLOCK << 12
+_PUNCTUATION = b":;<=>?@[\\]^_`"
+
+
+def _add(total: int, data: bytes) -> int:
+    """The ones' complement sum of 32-bit words."""
+    total += int(np.frombuffer(data + bytes(-len(data) % 4), ">u4").sum(dtype=np.uint64))
+    return total and (total - 1) % _ALL_ONES + 1
+
+
+def _as_text(value: int) -> str:
+    """Sixteen letters and digits that add ``value`` to the sum when they stand in place of sixteen zeros."""
+    columns = []
+    for byte in value.to_bytes(4):
+        codes = [ord("0") + byte // 4] * 4
+        codes[0] += byte % 4
+        for first in (0, 2):
+            while codes[first] in _PUNCTUATION or codes[first + 1] in _PUNCTUATION:
+                codes[first : first + 2] = codes[first] + 1, codes[first + 1] - 1
+        columns.append(codes)
+    text = bytes(code for row in zip(*columns, strict=True) for code in row).decode()
+    return text[-1] + text[:-1]  # the value starts one byte before a word does
+
+
+def _place(header: bytes | bytearray, keyword: str) -> int | None:
+    start = f"{keyword:8}=".encode()
+    return next((at for at in range(0, len(header), _CARD) if header.startswith(start, at)), None)
+
+
+def sums_in(header: bytes) -> set[str]:
+    return {keyword for keyword in ("DATASUM", "CHECKSUM") if _place(header, keyword) is not None}
+
+
+def _set(header: bytearray, keyword: str, value: str) -> None:
+    if (at := _place(header, keyword)) is not None:
+        header[at : at + _CARD] = fits.Card(keyword, value).image.encode()
+
+
+def update_sums(file: BinaryIO, start: int) -> None:
+    """For the unit that runs from ``start`` to the end of the file."""
+    file.seek(start)
+    fits.Header.fromfile(file)
+    length = file.tell() - start
+    file.seek(start)
+    header = bytearray(file.read(length))
+    total = 0
+    while data := file.read(_READ_BYTES):
+        total = _add(total, data)
+    end = file.tell()
+    _set(header, "DATASUM", str(total))
+    _set(header, "CHECKSUM", "0" * 16)
+    _set(header, "CHECKSUM", _as_text(_ALL_ONES - _add(total, bytes(header))))
+    file.seek(start)
+    file.write(header)
+    file.seek(end)
