@@ -59,9 +59,10 @@ def describe(directory: Directory, page: Any, stack: Stack, encoding: Encoding) 
         if stack.shown_as is not None:
             raise FileError("its colour table suits only its own type; keep that, or write a PNG")
         photometric = PHOTOMETRIC.MINISBLACK
-    if retyped and stack.series.kind == "imagej" and encoding.dtype.name not in _IMAGEJ_TYPES:
+    imagej_types = _IMAGEJ_TYPES if samples == 1 else ("uint8", "uint16")
+    if retyped and stack.series.kind == "imagej" and encoding.dtype.name not in imagej_types:
         raise FileError(
-            f"ImageJ cannot hold {encoding.dtype.name} pixels; choose one of {', '.join(_IMAGEJ_TYPES)}"
+            f"ImageJ cannot hold {encoding.dtype.name} here; choose one of {', '.join(imagej_types)}"
         )
     if retyped and photometric == PHOTOMETRIC.CIELAB:
         raise FileError("Lab colours are defined for its own type; keep that")
