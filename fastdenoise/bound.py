@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from . import options
 from .arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
-from .contract.signature import Settings
 from .engines import groups
 from .engines.algebra import eigh, matmul
 from .engines.clusters import k_means
@@ -16,6 +15,7 @@ from .engines.convolution import bell, correlate
 from .engines.groups import Search
 from .methods import bm3d
 from .noise import NoiseModel
+from .pipeline.settings import Settings
 
 _SIDE, _RADIUS, _MOST_NEIGHBOURS = 11, 32, 20
 _CLUSTER_COUNTS = (5, 10, 15, 20, 25)

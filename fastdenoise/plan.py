@@ -19,7 +19,7 @@ TYPICAL_CONTRAST = 50.0
 
 
 @dataclass
-class Scene:
+class ImageStats:
     """What a method may know of a frame while it plans."""
 
     level: float
@@ -76,4 +76,4 @@ class Plan(NamedTuple):
         return cls(apply, max(part.halo for part in parts), math.lcm(*(part.alignment for part in parts)))
 
 
-Planner: TypeAlias = Callable[[Scene], Plan]
+Planner: TypeAlias = Callable[[ImageStats], Plan]

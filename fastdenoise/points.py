@@ -16,7 +16,7 @@ import fastdenoise_kernels as kernels
 
 from .engines.algebra import matmul
 from .engines.canvas import Canvas
-from .plan import Plan, Planner, Scene
+from .plan import ImageStats, Plan, Planner
 
 _FALSE_ALARMS = (
     4e-10  # for each pixel: over six sigmas, so that a large blank frame does not get one invented spot
@@ -127,12 +127,12 @@ def restore_points(noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
     return estimate
 
 
-def keeping_points(planner: Planner) -> Planner:
+def with_point_refit(planner: Planner) -> Planner:
     """The same method, followed by `restore_points`."""
 
-    def plan(scene: Scene) -> Plan:
-        inner = planner(scene)
-        if scene.coarse:
+    def plan(stats: ImageStats) -> Plan:
+        inner = planner(stats)
+        if stats.coarse:
             return inner
         radius = max(size.radius for size in _SIZES)
         halo = max(inner.halo + 2 * radius, _REACH + radius)

@@ -8,26 +8,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import options, progress
-from .contract import Shared, public, run
 from .engines.lowrank import plan_passes, plan_ridge
 from .methods.collaborative.bm3d import FAST, plan_bm3d
 from .methods.lowrank.wnnm import Effort, schedule
 from .methods.statistical.epll import plan_epll
 from .noise import Sigma
-from .plan import Plan, Planner, Scene
-from .points import keeping_points
+from .pipeline import Shared, public, run
+from .plan import ImageStats, Plan, Planner
+from .points import with_point_refit
 
 Quality: TypeAlias = Literal["fast", "balanced", "high", "best"]
 _Blend: TypeAlias = Sequence[tuple[float, Planner]]
 
 
 def _low_rank(effort: Effort, **chosen: int) -> Planner:
-    return lambda scene: plan_passes(schedule(scene, effort, chosen))
+    return lambda stats: plan_passes(schedule(stats, effort, chosen))
 
 
-def _blend(scene: Scene, parts: _Blend) -> Plan:
+def _blend(stats: ImageStats, parts: _Blend) -> Plan:
     """A weighted sum of estimates. Unlike methods err differently, so it beats each of them."""
-    plans = [(weight, planner(scene)) for weight, planner in parts]
+    plans = [(weight, planner(stats)) for weight, planner in parts]
 
     def apply(*images: np.ndarray) -> np.ndarray:
         total = np.zeros_like(images[0])
@@ -38,23 +38,23 @@ def _blend(scene: Scene, parts: _Blend) -> Plan:
     return Plan.covering(apply, [plan for _, plan in plans])
 
 
-def _high(scene: Scene) -> Plan:
-    if scene.coarse:
-        return plan_bm3d(scene)
+def _high(stats: ImageStats) -> Plan:
+    if stats.coarse:
+        return plan_bm3d(stats)
     # The margin for a camera's noise suits BM3D, and makes the low-rank method smooth too much.
-    share = 0.45 if scene.smooth_colour else 0.7
-    return _blend(scene, [(share, _low_rank(Effort(5, 20, 4, lighter=True))), (1 - share, plan_bm3d)])
+    share = 0.45 if stats.smooth_colour else 0.7
+    return _blend(stats, [(share, _low_rank(Effort(5, 20, 4, lighter=True))), (1 - share, plan_bm3d)])
 
 
-def _best(scene: Scene) -> Plan:
-    if scene.coarse:
-        return plan_bm3d(scene)
-    fine = _low_rank(Effort(3, 12, 6), patch_size=4 if scene.channels == 1 else 3, group_size=32)
+def _best(stats: ImageStats) -> Plan:
+    if stats.coarse:
+        return plan_bm3d(stats)
+    fine = _low_rank(Effort(3, 12, 6), patch_size=4 if stats.channels == 1 else 3, group_size=32)
     first = _blend(
-        scene,
+        stats,
         [(0.52, _low_rank(Effort(4, 32, 8))), (0.2, fine), (0.28, functools.partial(plan_epll, step=3))],
     )
-    second = _blend(scene, [(0.2, plan_ridge), (0.2, plan_bm3d)])
+    second = _blend(stats, [(0.2, plan_ridge), (0.2, plan_bm3d)])
 
     def apply(planes: np.ndarray) -> np.ndarray:
         pilot = first.apply(planes)
@@ -93,4 +93,6 @@ def denoise(
     >>> fd.psnr(clean, fd.denoise(noisy)) > 28
     True
     """
-    return run(keeping_points(QUALITIES[options.choice("quality", quality, QUALITIES)]), image, sigma, shared)
+    return run(
+        with_point_refit(QUALITIES[options.choice("quality", quality, QUALITIES)]), image, sigma, shared
+    )

@@ -19,7 +19,7 @@ LAYERS = [
     "plan",
     "engines",
     "noise",
-    "contract",
+    "pipeline",
     "sparse",
     "methods",
 ]

@@ -14,10 +14,10 @@ from ..arrays.layout import ChannelAxis, checked_channel_axis
 from ..files import FORMATS, Reading
 from ..files.source import MAX_PIXELS
 from ..noise import Kind, NoiseModel, Sigma
-from . import ledger
+from . import records
 from .inputs import pair_up
-from .task import Outcome, Task
-from .treatment import Treatment
+from .series import SeriesDenoiser
+from .task import FileTask, Outcome
 from .workers import run_here, run_on_cluster
 
 _PathLike: TypeAlias = str | os.PathLike[str]
@@ -113,20 +113,22 @@ def denoise_files(
     >>> [outcome.status for outcome in fd.denoise_files(folder / "*.npy", folder / "clean")]
     ['done']
     """
-    treatment = Treatment(sigma, noise, strength, method, options, boost, boost_options or {}, dtype)
+    series_denoiser = SeriesDenoiser(
+        sigma, noise, strength, method, options, boost, boost_options or {}, dtype
+    )
     pairs, passed_over = pair_up([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(output))
-    treatment.check()
+    series_denoiser.check()
     limit = None if threads is None else checks.integer("threads", threads, 1)
     names = (arrays,) if isinstance(arrays, str) else tuple(map(str, arrays or ()))
     reading = Reading(checks.integer("max_pixels", max_pixels, 1), checked_channel_axis(channel_axis), names)
-    task = Task(treatment, reading, checks.flag("overwrite", overwrite), limit)
+    task = FileTask(series_denoiser, reading, checks.flag("overwrite", overwrite), limit)
     if report is not None and (
         Path(report).suffix.lower() in FORMATS
         or any(os.path.realpath(report) == os.path.realpath(source) for source, _ in pairs)
     ):
         raise ValueError(f"report must not be an image file, as {report} is")
 
-    ledger.sweep(target for _, target in pairs)
+    records.sweep(target for _, target in pairs)
     outcomes, tell = {}, progress or (lambda *_: None)
     with contextlib.ExitStack() as stack:
         if report is not None:

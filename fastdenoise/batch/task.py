@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from .. import files
-from ..contract.signature import Settings
 from ..noise import NoiseModel
-from . import ledger
-from .treatment import Treatment
+from ..pipeline.settings import Settings
+from . import records
+from .series import SeriesDenoiser
 
 _SMALL_FRAME = 1 << 22  # up to this many pixels, files run side by side on one thread each
 _large_file = threading.Lock()
@@ -49,8 +49,8 @@ def _account(part: files.Part, error: str | None) -> ArrayOutcome:
 
 
 @dataclass(frozen=True)
-class Task:
-    treatment: Treatment
+class FileTask:
+    series_denoiser: SeriesDenoiser
     reading: files.Reading
     overwrite: bool
     threads: int | None
@@ -67,25 +67,27 @@ class Task:
         except Exception as problem:  # the job goes on
             status, error = "failed", files.explain(problem)
         seconds, arrays = time.perf_counter() - started, tuple(_account(part, error) for part in parts)
-        return Outcome(source, target, status, self.treatment.name, seconds, tuple(found), error, arrays)
+        return Outcome(
+            source, target, status, self.series_denoiser.name, seconds, tuple(found), error, arrays
+        )
 
     def _run(
         self, source: files.Source, target: Path, found: list[NoiseModel]
     ) -> Literal["done", "skipped", "failed"]:
         origin = {
-            "input": ledger.digest(source.path),
-            "settings": f"{self.treatment.fingerprint} {self.reading.channel_axis} {self.reading.arrays}",
+            "input": records.digest(source.path),
+            "settings": f"{self.series_denoiser.fingerprint} {self.reading.channel_axis} {self.reading.arrays}",
         }
         if target.exists():
-            if not (reason := ledger.why_not_current(target, origin)):
+            if not (reason := records.why_not_current(target, origin)):
                 return "skipped"
             if not self.overwrite:
                 raise files.FileError(f"{target} exists, and {reason}; pass --overwrite to replace it")
         large = any(math.prod(series.shape[-3:]) > _SMALL_FRAME for series in source.series)
         with (
             _large_file if large else contextlib.nullcontext(),
-            ledger.publishing(target, origin, self.overwrite) as draft,
+            records.publishing(target, origin, self.overwrite) as draft,
             Settings(threads=(threads := 1 if self.crowded and not large else self.threads)).running(),
         ):
-            files.save(source, lambda series: self.treatment.apply(series, found, threads), draft)
+            files.save(source, lambda series: self.series_denoiser.apply(series, found, threads), draft)
         return "done"

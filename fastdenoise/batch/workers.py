@@ -16,8 +16,8 @@ import loky
 
 import fastdenoise_kernels as kernels
 
-from . import ledger
-from .task import Outcome, Task
+from . import records
+from .task import FileTask, Outcome
 
 Pairs: TypeAlias = list[tuple[Path, Path]]
 _Outcomes: TypeAlias = Generator[Outcome, None, None]
@@ -25,7 +25,7 @@ _Outcomes: TypeAlias = Generator[Outcome, None, None]
 _SMALL_BYTES, _MANY_FILES = 1 << 19, 500
 
 
-def _on_threads(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
+def _on_threads(task: FileTask, pairs: Pairs, cores: int) -> _Outcomes:
     if cores == 1 or len(pairs) < 2 * cores:
         yield from (task(*pair) for pair in pairs)
         return
@@ -54,7 +54,7 @@ def _follow(job: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
+def _in_processes(task: FileTask, pairs: Pairs, cores: int) -> _Outcomes:
     """It ends early if a worker dies."""
     yield task(*pairs[0])  # here, so that the kernels compile once for all workers
     reader, writer = multiprocessing.Pipe(duplex=False)
@@ -65,10 +65,10 @@ def _in_processes(task: Task, pairs: Pairs, cores: int) -> _Outcomes:
             yield from (future.result() for future in as_completed(futures))
         finally:
             pool.shutdown(kill_workers=True)
-            ledger.sweep(target for _, target in pairs)
+            records.sweep(target for _, target in pairs)
 
 
-def run_here(task: Task, pairs: Pairs) -> _Outcomes:
+def run_here(task: FileTask, pairs: Pairs) -> _Outcomes:
     cores = task.threads or kernels.policy.allowed_cpus()
     small = [pair for pair in pairs if os.path.isfile(pair[0]) and pair[0].stat().st_size <= _SMALL_BYTES]
     finished = set()
@@ -80,7 +80,7 @@ def run_here(task: Task, pairs: Pairs) -> _Outcomes:
     yield from _on_threads(task, [pair for pair in pairs if pair[1] not in finished], cores)
 
 
-def run_on_cluster(task: Task, pairs: Pairs, address: str) -> _Outcomes:
+def run_on_cluster(task: FileTask, pairs: Pairs, address: str) -> _Outcomes:
     try:
         import distributed
     except ModuleNotFoundError as error:
@@ -94,5 +94,8 @@ def run_on_cluster(task: Task, pairs: Pairs, address: str) -> _Outcomes:
                 yield future.result()
             except Exception as error:  # the file killed every worker that tried it, or the cluster is gone
                 yield Outcome(
-                    *waiting[future], "failed", task.treatment.name, error=f"{type(error).__name__}: {error}"
+                    *waiting[future],
+                    "failed",
+                    task.series_denoiser.name,
+                    error=f"{type(error).__name__}: {error}",
                 )

@@ -11,28 +11,31 @@ from numpy.typing import ArrayLike
 from .. import progress
 from ..arrays import mosaic
 from ..arrays.layout import as_image, find_channel_axis, from_frames, is_lazy, to_frames
-from ..contract.arrange import Arrays, in_real_planes
-from ..contract.channel import convert
-from ..contract.frames import empty_result
-from ..contract.noise import settle_noise, sigma_frames
-from ..contract.signature import Settings, Shared
 from ..noise import NoiseModel, Sigma
 from ..noise.estimation.stack import model_of_frame
 from ..noise.place import Evened
-from .task import Denoiser, Task, parameters_of
+from ..pipeline.apply import empty_result
+from ..pipeline.arrange import Arrays, in_real_planes
+from ..pipeline.channel import convert
+from ..pipeline.measure import settle_noise, sigma_frames
+from ..pipeline.settings import Settings, Shared
+from .problem import Denoiser, Problem, parameters_of
 
-Algorithm: TypeAlias = Callable[[Task], Any]
+Algorithm: TypeAlias = Callable[[Problem], Any]
 
 
 def _run_stabilised(
-    algorithm: Algorithm, task: Task, levels: np.ndarray | None, strength: float
+    algorithm: Algorithm, problem: Problem, levels: np.ndarray | None, strength: float
 ) -> np.ndarray:
     """Frames of the estimate. Uneven noise is first made even, at its typical size in the caller's units."""
-    noise, noisy = task.noise, task.noisy.copy()
-    planes, sigma = to_frames(noisy, task.axis), np.broadcast_to(task.noise.sigma, len(task.originals))
+    noise, noisy = problem.noise, problem.noisy.copy()
+    planes, sigma = (
+        to_frames(noisy, problem.axis),
+        np.broadcast_to(problem.noise.sigma, len(problem.originals)),
+    )
     uneven = [
         ((*index, c), channel.response)
-        for index, channel in task.channels
+        for index, channel in problem.channels
         for c in (channel.index, *channel.copies)
         if channel.response
     ]
@@ -44,7 +47,7 @@ def _run_stabilised(
     even = NoiseModel(
         tuple(strength * value for value in noise.sigma), (), noise.spectra, noise.axes, noise.margins
     )
-    estimate = to_frames(algorithm(replace(task, noisy=noisy, noise=even)), task.axis)
+    estimate = to_frames(algorithm(replace(problem, noisy=noisy, noise=even)), problem.axis)
     if levels is not None:
         estimate = centre + evened.restore(estimate - centre)
     for at, response in uneven:
@@ -87,12 +90,12 @@ def _boost_frames(
     out[...] = convert(np.ma.getdata(frames.image), out.dtype)
     for at, model in progress.steps(parts):
         part, model = frames.at(at).with_levels(model)
-        task = Task.of(part, axis, model, denoiser, max(strength, 1))
-        if not strength or not task.live.any():
+        problem = Problem.of(part, axis, model, denoiser, max(strength, 1))
+        if not strength or not problem.live.any():
             continue
-        estimate = _run_stabilised(algorithm, task, part.levels, max(strength, 1))
-        noisy, live = (to_frames(whole, axis) for whole in (task.noisy, task.live))
-        for index, channel in task.channels:
+        estimate = _run_stabilised(algorithm, problem, part.levels, max(strength, 1))
+        noisy, live = (to_frames(whole, axis) for whole in (problem.noisy, problem.live))
+        for index, channel in problem.channels:
             for plane in ((*index, c) for c in (channel.index, *channel.copies)):
                 estimate[plane] = channel.finish(
                     estimate[plane], noisy[plane], ~live[plane], max(1 - strength, 0), out.dtype

@@ -13,35 +13,35 @@ from numpy.typing import ArrayLike
 
 from .. import options, progress
 from ..arrays.layout import from_frames, to_frames
-from ..contract import Shared, public
 from ..methods import bm3d
 from ..noise import Sigma
+from ..pipeline import Shared, public
 from .call import boost
+from .problem import Denoiser, Problem
 from .sure import Probe
-from .task import Denoiser, Task
 
-_Sequence: TypeAlias = Callable[[Task, np.ndarray], Iterator[np.ndarray]]
+_Sequence: TypeAlias = Callable[[Problem, np.ndarray], Iterator[np.ndarray]]
 _MOST_ITERATIONS = 30
 _WHITENESS_WINDOW = 15
 _LAGS = ((0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0))
 _WHITE_LIMIT = 16.8  # the 99th percentile of chi-squared with one degree per lag
 
 
-def _best_count(sequence: _Sequence, task: Task) -> int:
+def _best_count(sequence: _Sequence, problem: Problem) -> int:
     """The length at which SURE stops falling."""
-    probe = Probe(crop := task.crop())
+    probe = Probe(crop := problem.crop())
     risks = map(probe.risk, sequence(crop, crop.noisy), sequence(crop, probe.nudged))
     pairs = itertools.pairwise(itertools.islice(risks, _MOST_ITERATIONS))
     return 1 + sum(1 for _ in itertools.takewhile(lambda pair: pair[1] < pair[0] - 1e-4, pairs))
 
 
-def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Task], np.ndarray]:
+def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Problem], np.ndarray]:
     given = options.given(iterations=iterations).get("iterations")
 
-    def algorithm(task: Task) -> np.ndarray:
+    def algorithm(problem: Problem) -> np.ndarray:
         with progress.paused():
-            count = given or _best_count(sequence, task)
-        estimates = sequence(task, task.noisy)
+            count = given or _best_count(sequence, problem)
+        estimates = sequence(problem, problem.noisy)
         for _ in progress.steps(range(count)):
             estimate = next(estimates)
         return estimate
@@ -49,43 +49,43 @@ def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Task], np.n
     return algorithm
 
 
-def _twicing(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
-    estimate = task.denoise(noisy)
+def _twicing(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
+    estimate = problem.denoise(noisy)
     while True:
         yield estimate
-        estimate = estimate + task.denoise(noisy - estimate)
+        estimate = estimate + problem.denoise(noisy - estimate)
 
 
-def _bregman(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
+def _bregman(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
     restored = noisy
     while True:
-        yield (estimate := task.denoise(restored))
+        yield (estimate := problem.denoise(restored))
         restored = restored + (noisy - estimate)
 
 
-def _diffusion(task: Task, estimate: np.ndarray) -> Iterator[np.ndarray]:
+def _diffusion(problem: Problem, estimate: np.ndarray) -> Iterator[np.ndarray]:
     while True:
-        yield (estimate := task.denoise(estimate))
+        yield (estimate := problem.denoise(estimate))
 
 
-def _structure(task: Task, residual: np.ndarray) -> np.ndarray:
+def _structure(problem: Problem, residual: np.ndarray) -> np.ndarray:
     """From 0 where the residual passes a local test of whiteness, towards 1 where it fails by far."""
-    scaled = to_frames(residual / task.sigma * task.live, task.axis)
+    scaled = to_frames(residual / problem.sigma * problem.live, problem.axis)
 
     def local_mean(values: np.ndarray) -> np.ndarray:
         return scipy.ndimage.uniform_filter(values, _WHITENESS_WINDOW, axes=(-2, -1))
 
     squares = sum(local_mean(scaled * np.roll(scaled, lag, (-2, -1))) ** 2 for lag in _LAGS)
     statistic = _WHITENESS_WINDOW**2 * squares / np.maximum(local_mean(scaled**2), 1e-6) ** 2
-    return from_frames(1 - _WHITE_LIMIT / np.maximum(statistic, _WHITE_LIMIT), task.axis)
+    return from_frames(1 - _WHITE_LIMIT / np.maximum(statistic, _WHITE_LIMIT), problem.axis)
 
 
-def _whitening(task: Task, noisy: np.ndarray) -> Iterator[np.ndarray]:
-    estimate = task.denoise(noisy)
+def _whitening(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
+    estimate = problem.denoise(noisy)
     while True:
         yield estimate
         residual = noisy - estimate
-        estimate = estimate + _structure(task, residual) * task.denoise(residual)
+        estimate = estimate + _structure(problem, residual) * problem.denoise(residual)
 
 
 @public

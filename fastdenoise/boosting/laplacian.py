@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import options, progress
-from ..contract import Shared, public
 from ..methods import nlm
 from ..noise import Sigma
+from ..pipeline import Shared, public
 from .call import boost
+from .problem import Denoiser, Problem
 from .sure import Probe
-from .task import Denoiser, Task
 
 _RHOS = {"plain": (2.0, 5.0, 12.0), "weighted": (0.5, 1.0, 2.0)}
 _TOLERANCE = 0.002
@@ -21,17 +21,17 @@ _STALLED = 0.98
 
 
 def _solve(
-    task: Task, weighted: bool, rho: float, iterations: int, tolerance: float, noisy: np.ndarray
+    problem: Problem, weighted: bool, rho: float, iterations: int, tolerance: float, noisy: np.ndarray
 ) -> np.ndarray:
     """Richardson's iteration on ``(I + rho L) x = y`` or ``(W + rho L) x = W y``."""
-    estimate = plain = task.denoise(noisy)
+    estimate = plain = problem.denoise(noisy)
     change = np.inf
     for _ in progress.steps(range(iterations)):
-        filtered = task.denoise(estimate)
+        filtered = problem.denoise(estimate)
         misfit = plain - filtered if weighted else noisy - estimate
         update = (misfit - rho * (estimate - filtered)) * (1 / max(1, rho) if weighted else 1 / (1 + rho))
         estimate = estimate + update
-        previous, change = change, task.mean_square(update) ** 0.5
+        previous, change = change, problem.mean_square(update) ** 0.5
         if tolerance and (change < tolerance or change > _STALLED * previous):
             break
     return estimate
@@ -76,7 +76,7 @@ def laplacian_regularize(
     fixed = None if rho is None else options.real("rho", rho, 0, 100, above=True)
     count = options.given(iterations=iterations).get("iterations")
 
-    def best_rho(crop: Task) -> float:
+    def best_rho(crop: Problem) -> float:
         probe = Probe(crop)
         with progress.paused():
             return min(
@@ -86,14 +86,14 @@ def laplacian_regularize(
                 ),
             )
 
-    def algorithm(task: Task) -> np.ndarray:
+    def algorithm(problem: Problem) -> np.ndarray:
         return _solve(
-            task,
+            problem,
             weighted,
-            fixed or best_rho(task.crop()),
+            fixed or best_rho(problem.crop()),
             count or _MOST_ITERATIONS,
             0 if count else _TOLERANCE,
-            task.noisy,
+            problem.noisy,
         )
 
     return boost(algorithm, image, sigma, denoiser, shared)

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from .. import progress
 from ..arrays.layout import to_frames
-from ..contract import Shared, public
 from ..engines.algebra import eigh
 from ..methods import nlm
 from ..noise import Sigma
+from ..pipeline import Shared, public
 from .call import boost
+from .problem import Denoiser, Problem
 from .sure import Probe
-from .task import Denoiser, Task
 
 _CONTRAST, _SPREAD = 1.0, 3.0  # of the affinities, in sigmas and in pixels
 _SIDE, _STEP = 8, 4
@@ -65,15 +65,15 @@ def _refine_plane(noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
     return (sums[0] / sums[1])[_STEP:, _STEP:][: len(noisy), : noisy.shape[1]]
 
 
-def _estimates(task: Task, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _estimates(problem: Problem, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The denoiser's result, and the change that SAIF proposes to it."""
     with progress.paused():
-        pilot = task.denoise(noisy)
+        pilot = problem.denoise(noisy)
     change = np.zeros_like(pilot)
     frames, pilots, changes, live = (
-        to_frames(array, task.axis) for array in (noisy, pilot, change, task.live)
+        to_frames(array, problem.axis) for array in (noisy, pilot, change, problem.live)
     )
-    sigmas = np.broadcast_to(task.sigma.ravel(), frames.shape[-3])
+    sigmas = np.broadcast_to(problem.sigma.ravel(), frames.shape[-3])
     for index in progress.steps([index for index in np.ndindex(frames.shape[:-2]) if live[index].any()]):
         centre, sigma = np.median(pilots[index]), sigmas[index[-1]]
         planes = [
@@ -83,14 +83,14 @@ def _estimates(task: Task, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pilot, change
 
 
-def _algorithm(task: Task) -> np.ndarray:
-    probe = Probe(crop := task.crop())
-    runs = [(crop, crop.noisy), (crop, probe.nudged), (task, task.noisy)][: 2 if crop is task else 3]
+def _algorithm(problem: Problem) -> np.ndarray:
+    probe = Probe(crop := problem.crop())
+    runs = [(crop, crop.noisy), (crop, probe.nudged), (problem, problem.noisy)][: 2 if crop is problem else 3]
     results = [_estimates(*run) for run in progress.steps(runs)]
     share = min(
         _SHARES, key=lambda value: probe.risk(*(pilot + value * change for pilot, change in results[:2]))
     )
-    pilot, change = results[0 if crop is task else 2]
+    pilot, change = results[0 if crop is problem else 2]
     return pilot + share * change
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import options, progress
-from ..contract import Shared, public
 from ..methods import METHODS, bm3d
 from ..noise import Sigma
+from ..pipeline import Shared, public
 from .call import boost
+from .problem import Denoiser, Problem
 from .sure import Probe
-from .task import Denoiser, Task
 
 # By method and noise level: rho, and the multiple of sigma that the denoiser is told.
 TUNED: dict[str, dict[float, tuple[float, float]]] = {
@@ -40,38 +40,38 @@ class Recursion:
     iterations: int
     tolerance: float | None
 
-    def run(self, task: Task, noisy: np.ndarray) -> np.ndarray:
+    def run(self, problem: Problem, noisy: np.ndarray) -> np.ndarray:
         if self.rho == 0:
-            return task.denoise(noisy, self.multiple)
+            return problem.denoise(noisy, self.multiple)
         tau = 2 / (2 + self.rho) if self.tau is None else self.tau
         estimate, change = noisy, np.inf
         for turn in progress.steps(range(self.iterations)):
             if turn == 0:  # the paper starts from zero; the plain result is closer, and has the same limit
-                estimate = task.denoise(noisy)
+                estimate = problem.denoise(noisy)
                 continue
-            update = task.denoise(noisy + self.rho * estimate, self.multiple) - (1 + self.rho) * estimate
+            update = problem.denoise(noisy + self.rho * estimate, self.multiple) - (1 + self.rho) * estimate
             estimate += tau * update
-            previous, change = change, task.mean_square(tau * update) ** 0.5
+            previous, change = change, problem.mean_square(tau * update) ** 0.5
             if self.tolerance is not None and (change < self.tolerance or change > _STALLED * previous):
                 break
         return estimate
 
 
-def _tuned(task: Task, denoiser: Denoiser) -> tuple[float, float] | None:
+def _tuned(problem: Problem, denoiser: Denoiser) -> tuple[float, float] | None:
     table = next((TUNED.get(name) for name, method in METHODS.items() if method is denoiser), None)
     if table is None:
         return None
     rho, multiple = (
-        float(np.interp(task.level, list(table), column)) for column in zip(*table.values(), strict=True)
+        float(np.interp(problem.level, list(table), column)) for column in zip(*table.values(), strict=True)
     )
     return rho, multiple
 
 
 def _by_sure(
-    task: Task, template: Recursion, rho: float | None, multiple: float | None
+    problem: Problem, template: Recursion, rho: float | None, multiple: float | None
 ) -> tuple[float, float]:
     """The best of a few settings, tried on a crop. With nothing fixed, no boost at all is among them."""
-    crop = task.crop()
+    crop = problem.crop()
     probe = Probe(crop)
 
     @functools.cache
@@ -148,16 +148,16 @@ def sos(
     limit = options.real("tolerance", tolerance) if tolerance is not None else None if count else _TOLERANCE
     options.choice("tuning", tuning, ("auto", "sure"))
 
-    def algorithm(task: Task) -> np.ndarray:
+    def algorithm(problem: Problem) -> np.ndarray:
         recursion = Recursion(0.0, 1.0, tau, count or _MOST_ITERATIONS, limit)
         if rho is not None and multiple is not None:
             setting = rho, multiple
-        elif tuning == "auto" and (tuned := _tuned(task, denoiser)):
+        elif tuning == "auto" and (tuned := _tuned(problem, denoiser)):
             setting = tuned[0] if rho is None else rho, tuned[1] if multiple is None else multiple
             recursion = replace(recursion, iterations=count or _TUNED_ITERATIONS)
         else:
             with progress.paused():
-                setting = _by_sure(task, recursion, rho, multiple)
-        return replace(recursion, rho=setting[0], multiple=setting[1]).run(task, task.noisy)
+                setting = _by_sure(problem, recursion, rho, multiple)
+        return replace(recursion, rho=setting[0], multiple=setting[1]).run(problem, problem.noisy)
 
     return boost(algorithm, image, sigma, denoiser, shared)

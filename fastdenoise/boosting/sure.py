@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from .. import options
 from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
-from ..contract.arrange import Arrays
-from ..contract.noise import is_map, settle_noise
-from ..contract.signature import Settings
 from ..engines.convolution import correlate
 from ..noise import Sigma
 from ..noise.estimate import measure
 from ..noise.spectrum import colouring
-from .task import Denoiser, Task
+from ..pipeline.arrange import Arrays
+from ..pipeline.measure import is_map, settle_noise
+from ..pipeline.settings import Settings
+from .problem import Denoiser, Problem
 
 # In sigmas. Much less, and a denoiser's discrete choices turn the difference quotient into noise.
 _NUDGE = 0.1
@@ -25,31 +25,31 @@ _STREAM = 0x5EED  # keeps the probe apart from test noise drawn with the same sm
 class Probe:
     """One random direction, shared by all candidates so that its own error cancels in comparisons."""
 
-    def __init__(self, task: Task, seed: int = 0) -> None:
-        self.task = task
-        self.signs = np.empty(task.noisy.shape, np.float32)
-        channels = np.moveaxis(to_frames(self.signs, task.axis), -3, 0)
-        for channel, original in zip(channels, task.originals, strict=True):
+    def __init__(self, problem: Problem, seed: int = 0) -> None:
+        self.problem = problem
+        self.signs = np.empty(problem.noisy.shape, np.float32)
+        channels = np.moveaxis(to_frames(self.signs, problem.axis), -3, 0)
+        for channel, original in zip(channels, problem.originals, strict=True):
             channel[...] = (
                 np.random.default_rng([_STREAM, seed, original]).integers(2, size=channel.shape) * 2 - 1
             )
-        if (spectra := task.noise.spectra_along(np.eye(len(channels)))) is not None:
+        if (spectra := problem.noise.spectra_along(np.eye(len(channels)))) is not None:
             # The divergence is weighted by the noise's covariance, so the probe takes the noise's colour.
             for channel, taps in zip(channels, colouring(spectra), strict=True):
                 for index in np.ndindex(channel.shape[:-2]):
                     channel[index] = correlate(channel[index][None], taps)[0]
-        self.nudged = task.noisy + _NUDGE * task.sigma * (self.signs * task.live)
+        self.nudged = problem.noisy + _NUDGE * problem.sigma * (self.signs * problem.live)
 
     def errors(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> np.ndarray:
         """Each pixel's term, in units of its noise variance, from the results on ``noisy`` and ``nudged``."""
-        divergence = self.signs * (nudged_estimate - estimate) / self.task.sigma / _NUDGE
-        return ((self.task.noisy - estimate) / self.task.sigma) ** 2 - 1 + 2 * divergence
+        divergence = self.signs * (nudged_estimate - estimate) / self.problem.sigma / _NUDGE
+        return ((self.problem.noisy - estimate) / self.problem.sigma) ** 2 - 1 + 2 * divergence
 
     def risk(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> float:
-        return float(np.mean(self.errors(estimate, nudged_estimate), where=self.task.live, dtype=float))
+        return float(np.mean(self.errors(estimate, nudged_estimate), where=self.problem.live, dtype=float))
 
     def risk_of(self, estimator: Callable[[np.ndarray], np.ndarray]) -> float:
-        return self.risk(estimator(self.task.noisy), estimator(self.nudged))
+        return self.risk(estimator(self.problem.noisy), estimator(self.nudged))
 
 
 def mc_sure(
@@ -98,9 +98,9 @@ def mc_sure(
     with Settings(threads=threads).running():
         frames = to_frames(array, axis)
         noise = measure(frames, None, is_mosaic=False) if sigma is None else settle_noise(frames, sigma, None)
-        task = Task.of(Arrays(frames), axis, replace(noise, places=None, by_frame=None), denoiser)
-        if not task.live.any():
+        problem = Problem.of(Arrays(frames), axis, replace(noise, places=None, by_frame=None), denoiser)
+        if not problem.live.any():
             return 0.0
-        probe = Probe(task, seed)
-        errors = probe.errors(task.denoise(task.noisy), task.denoise(probe.nudged))
-        return float(np.mean(errors * task.sigma.astype(float) ** 2, where=task.live))
+        probe = Probe(problem, seed)
+        errors = probe.errors(problem.denoise(problem.noisy), problem.denoise(probe.nudged))
+        return float(np.mean(errors * problem.sigma.astype(float) ** 2, where=problem.live))

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..arrays import mosaic
-from ..batch.treatment import Treatment
-from ..contract.signature import Settings
+from ..batch.series import SeriesDenoiser
 from ..files import Reading
 from ..noise import Kind, NoiseModel, Sigma
 from ..noise.spectrum import GRID
+from ..pipeline.settings import Settings
 from .chart import Line, chart
 from .pictures import (
     CELL,
@@ -115,13 +115,13 @@ def inspection(
 ) -> tuple[Image.Image, list[str]]:
     """The picture of the file's middle frame, and paragraphs about it."""
     found: list[NoiseModel] = []
-    treatment = Treatment(sigma, noise)
-    treatment.check()
+    series_denoiser = SeriesDenoiser(sigma, noise)
+    series_denoiser.check()
     with Settings(threads=threads).running(), opened(path, Reading(**reading)) as source:
         series = source.series[0]
         # In floats, so that rounding does not count as removed.
-        treatment = replace(treatment, dtype=np.result_type(series.dtype, np.float32))
-        index, denoised = middle_index(series), treatment.apply(series, found)
+        series_denoiser = replace(series_denoiser, dtype=np.result_type(series.dtype, np.float32))
+        index, denoised = middle_index(series), series_denoiser.apply(series, found)
         noisy, result = middle_frame(series, index), middle_frame(denoised, index)
         others = len(source.series) - 1
         copied = [f"It would copy {part.name}: {part.reason}." for part in source.parts if part.reason]

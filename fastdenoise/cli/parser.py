@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..boosting import BOOSTERS
-from ..contract.signature import Shared
 from ..files.source import MAX_PIXELS
 from ..methods import METHODS
 from ..noise import KINDS, NoiseModel
+from ..pipeline.settings import Shared
 from ..presets import QUALITIES
 
 BOOST_PREFIX = "boost_"

@@ -11,11 +11,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..arrays.layout import check_image
 from ..bound import denoising_bound
-from ..contract.noise import is_map, settle_noise
 from ..files import Reading
 from ..methods import METHODS
 from ..metrics import psnr, ssim
 from ..noise import Kind, NoiseModel
+from ..pipeline.measure import is_map, settle_noise
 from ..presets import QUALITIES, denoise
 from .pictures import (
     CELL,

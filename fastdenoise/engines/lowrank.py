@@ -11,7 +11,7 @@ import numpy as np
 import fastdenoise_kernels as kernels
 
 from .. import progress
-from ..plan import Plan, Scene
+from ..plan import ImageStats, Plan
 from . import groups
 from .canvas import Canvas
 from .groups import Search
@@ -76,9 +76,9 @@ def plan_passes(passes: Sequence[Pass]) -> Plan:
     return Plan(apply, *groups.footprint(searches))
 
 
-def plan_ridge(scene: Scene) -> Plan:
+def plan_ridge(stats: ImageStats) -> Plan:
     """Its ``apply`` takes a pilot, and mixes each group of patches as would best restore that."""
-    side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, scene.channels)[0]
+    side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, stats.channels)[0]
     search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP, heats=4)
 
     def apply(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:

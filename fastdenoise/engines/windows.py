@@ -8,7 +8,7 @@ import numpy as np
 
 import fastdenoise_kernels as kernels
 
-from ..plan import Plan, Scene
+from ..plan import ImageStats, Plan
 from .canvas import Canvas
 
 _MOST_FAINT_GUIDES = 4
@@ -69,14 +69,14 @@ class Weights:
         return canvas.crop(out)
 
 
-def plan_means(scene: Scene, weights: Callable[[Scene, int], Weights]) -> Plan:
+def plan_means(stats: ImageStats, weights: Callable[[ImageStats, int], Weights]) -> Plan:
     """From ``weights(scene, guides)``. Planes with little detail, such as a photograph's colour, have weights
     of their own, and so are averaged across the others' edges."""
-    strong, faint = scene.detailed_channels, scene.channels - scene.detailed_channels
-    first = weights(replace(scene, level=scene.levels[0]), strong)
+    strong, faint = stats.detailed_channels, stats.channels - stats.detailed_channels
+    first = weights(replace(stats, level=stats.levels[0]), strong)
     if not faint:
         return Plan(first.average, first.reach)
-    rest = weights(replace(scene, level=scene.levels[-1]), min(faint, _MOST_FAINT_GUIDES))
+    rest = weights(replace(stats, level=stats.levels[-1]), min(faint, _MOST_FAINT_GUIDES))
     return Plan(
         lambda planes: np.concatenate([first.average(planes[:strong]), rest.average(planes[strong:])]),
         max(first.reach, rest.reach),

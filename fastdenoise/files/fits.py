@@ -14,7 +14,7 @@ from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
 
 from ..arrays.layout import find_channel_axis, to_frames
-from ..contract.channel import convert, dithered
+from ..pipeline.channel import convert, dithered
 from .fits_sums import BLOCK, sums_in, update_sums
 from .names import ancillary_reason
 from .raw import write_frames

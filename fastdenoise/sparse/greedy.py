@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from .. import options
-from ..contract.signature import Settings
 from ..engines.algebra import matmul
 from ..engines.canvas import padded_copy
+from ..pipeline.settings import Settings
 from .problem import Problem
 
 _STALLED = 1e-12  # of a signal's energy

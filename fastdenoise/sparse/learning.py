@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from .. import options
-from ..contract.signature import Settings
 from ..engines.algebra import matmul
 from ..engines.canvas import padded_copy
+from ..pipeline.settings import Settings
 from .greedy import code, compile_dictionary
 from .problem import MOST_ATOMS, Problem, as_rows, unit_rows
 

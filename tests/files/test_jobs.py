@@ -22,7 +22,7 @@ from PIL import Image
 
 import fastdenoise as fd
 from fastdenoise import cli
-from fastdenoise.batch import ledger, workers
+from fastdenoise.batch import records, workers
 from tests.images import SIGMA, grey, noisy
 
 
@@ -199,8 +199,8 @@ def test_two_equal_jobs_at_once(folder, monkeypatch, name):
         return digest(path)
 
     zarr.save_array("in/a.zarr", picture(0))
-    others, digest = [], ledger.digest
-    monkeypatch.setattr(ledger, "digest", digest_after_the_other_job)
+    others, digest = [], records.digest
+    monkeypatch.setattr(records, "digest", digest_after_the_other_job)
     (first,) = fd.denoise_files(f"in/{name}", "out", SIGMA)
     assert (first.error, others[1].error) == (None, None)
     assert fd.denoise_files(f"in/{name}", "out", SIGMA)[0].status == "skipped"

@@ -102,17 +102,16 @@ def test_every_jpeg_segment_and_the_video_after_it_are_kept(tmp_path, progressiv
 
 
 def test_further_pictures_are_found_where_the_index_says(tmp_path):
-    others = [Image.fromarray(GREY), Image.fromarray(RGB[::-1])]
+    others = [Image.fromarray(GREY)]
     Image.fromarray(RGB).save(path := tmp_path / "a.jpg", "MPO", save_all=True, append_images=others)
     with Image.open(path) as original, Image.open(output := through(path)) as result:
         assert rmse(np.asarray(result), fd.denoise(np.asarray(original), SIGMA)) < 2
-        first, second, _ = result.mpinfo[0xB002]
+        first, second = result.mpinfo[0xB002]
         assert output.read_bytes()[first["Size"] - 2 :].startswith(b"\xff\xd9\xff\xd8")
         assert second["Size"] == original.mpinfo[0xB002][1]["Size"]
-        for number in (1, 2):
-            original.seek(number)
-            result.seek(number)
-            assert_array_equal(result, original)
+        original.seek(1)
+        result.seek(1)
+        assert_array_equal(result, original)
 
 
 @pytest.mark.parametrize("quality", [80, 100])

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import RegularGridInterpolator
 
 import fastdenoise as fd
-from fastdenoise.contract import lazy
 from fastdenoise.noise.place import LevelMap
+from fastdenoise.pipeline import lazy
 from tests import scenes
 from tests.images import colour, decibels_worse, grey, noisy, rmse
 
@@ -142,7 +142,7 @@ def test_bands_leave_no_seam_in_a_map(monkeypatch):
     sigma = np.linspace(5, 30, 2301)[:, None]
     image = noisy(np.resize(grey(200, 200), (2301, 500)), sigma)
     whole = fd.gaussian(image, sigma)
-    monkeypatch.setattr("fastdenoise.contract.frames._VALUES_PER_BAND", 400_000)
+    monkeypatch.setattr("fastdenoise.pipeline.apply._VALUES_PER_BAND", 400_000)
     assert_allclose(fd.gaussian(image, sigma), whole, atol=0.05)
 
 

@@ -20,7 +20,7 @@ def header(form: Any, first: int) -> bytes:
     return order + struct.pack(form.byteorder + "HI", 42, first)
 
 
-class Entry(NamedTuple):
+class Tag(NamedTuple):
     code: int
     dtype: int
     items: int
@@ -38,9 +38,7 @@ class Directory:
             inline = tag.valuebytecount <= old.tagoffsetthreshold
             handle.seek(tag.offset + old.tagsize - old.tagoffsetthreshold if inline else tag.valueoffset)
             offset = tag.valueoffset if values_stay and not inline else None
-            self.entries.append(
-                Entry(tag.code, tag.dtype, tag.count, handle.read(tag.valuebytecount), offset)
-            )
+            self.entries.append(Tag(tag.code, tag.dtype, tag.count, handle.read(tag.valuebytecount), offset))
         handle.seek(page.offset)
         (count,) = struct.unpack(old.tagnoformat, handle.read(old.tagnosize))
         handle.seek(page.offset + old.tagnosize + count * old.tagsize)
@@ -53,7 +51,7 @@ class Directory:
     def set_numbers(self, code: int, values: Sequence[int], dtype: DATATYPE = DATATYPE.SHORT) -> None:
         self.remove([code])
         packed = np.array(values, self.form.byteorder + _TYPES[dtype]).tobytes()
-        self.entries.append(Entry(code, dtype, len(values), packed))
+        self.entries.append(Tag(code, dtype, len(values), packed))
 
     def set_offsets(self, code: int, values: Sequence[int]) -> None:
         self.set_numbers(code, values, DATATYPE.LONG8 if self.form.is_bigtiff else DATATYPE.LONG)
@@ -62,7 +60,7 @@ class Directory:
         """In place of the first entry with this code. Micro-Manager writes two descriptions."""
         place = next(place for place, entry in enumerate(self.entries) if entry.code == code)
         value = text.encode() + b"\0"
-        self.entries[place] = Entry(code, DATATYPE.ASCII, len(value), value)
+        self.entries[place] = Tag(code, DATATYPE.ASCII, len(value), value)
 
     @property
     def table_size(self) -> int:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.windows import Weights, plan_means
 from ...noise import Sigma
-from ...plan import Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats
 
 _WIDTHS = {2.0: 0.7, 10.0: 1.2, 25.0: 1.7, 50.0: 2.1, 100.0: 2.8}
 _BANDWIDTHS = {2.0: 7.0, 10.0: 11.0, 25.0: 17.0, 50.0: 28.0}
@@ -49,9 +49,9 @@ def bilateral(
     chosen = options.given(search_radius=search_radius)
     fixed = None if width is None else options.real("width", width, 0.3, 8)
 
-    def weights(scene: Scene, guides: int) -> Weights:
-        spread = fixed or scene.blend(_WIDTHS)
+    def weights(stats: ImageStats, guides: int) -> Weights:
+        spread = fixed or stats.blend(_WIDTHS)
         radius = chosen.get("search_radius", round(_WIDTHS_PER_RADIUS * spread))
-        return Weights(1, radius, guides, scene.blend(_BANDWIDTHS), spread=spread)
+        return Weights(1, radius, guides, stats.blend(_BANDWIDTHS), spread=spread)
 
-    return run(lambda scene: plan_means(scene, weights), image, sigma, shared)
+    return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines.canvas import Canvas
 from ...engines.convolution import bell, box, correlate
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _BANDWIDTH, _RADIUS, _ITERATIONS = 0.6, 5, 5
 _FIRST_BLUR, _TENSOR_BLUR = 0.3, 1.7
@@ -95,7 +95,7 @@ def kernel_regression(
     chosen = options.given(search_radius=search_radius, iterations=iterations)
     radius, count = chosen.get("search_radius", _RADIUS), chosen.get("iterations", _ITERATIONS)
 
-    def plan(scene: Scene) -> Plan:
+    def plan(stats: ImageStats) -> Plan:
         def smooth(noisy: np.ndarray) -> np.ndarray:
             estimate, slopes = noisy, np.stack(np.gradient(correlate(noisy, bell(_FIRST_BLUR)), axis=(1, 2)))
             for _ in progress.steps(range(count)):

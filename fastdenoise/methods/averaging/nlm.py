@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.windows import Weights, plan_means
 from ...noise import Sigma
-from ...plan import Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats
 
 _PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
 _RADII = {16.0: 4, 35.0: 5, 100.0: 7}
@@ -53,17 +53,17 @@ def nlm(
     """
     chosen = options.given(patch_size=patch_size, search_radius=search_radius)
 
-    def weights(scene: Scene, guides: int) -> Weights:
-        usual, radius = scene.pick(_PATCH_SIZES), chosen.get("search_radius", scene.pick(_RADII))
+    def weights(stats: ImageStats, guides: int) -> Weights:
+        usual, radius = stats.pick(_PATCH_SIZES), chosen.get("search_radius", stats.pick(_RADII))
         side = chosen.get("patch_size", usual)
         return Weights(
             side,
             radius,
             guides,
-            bandwidth=scene.blend(_BANDWIDTHS) * usual / side / guides**0.5,
+            bandwidth=stats.blend(_BANDWIDTHS) * usual / side / guides**0.5,
             allowance=_NOISE_DISTANCE,
-            spread=scene.blend(_SPREADS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
-            own_weight=scene.blend(_OWN_WEIGHTS),
+            spread=stats.blend(_SPREADS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
+            own_weight=stats.blend(_OWN_WEIGHTS),
         )
 
-    return run(lambda scene: plan_means(scene, weights), image, sigma, shared)
+    return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

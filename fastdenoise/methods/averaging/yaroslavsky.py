@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.windows import Weights, plan_means
 from ...noise import Sigma
-from ...plan import Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats
 
 _RADII = {15.0: 1, 60.0: 2, 100.0: 3}
 _BANDWIDTHS = {2.0: 4.0, 10.0: 9.0, 25.0: 13.0, 50.0: 20.0}
@@ -40,7 +40,7 @@ def yaroslavsky(
     """
     chosen = options.given(search_radius=search_radius)
 
-    def weights(scene: Scene, guides: int) -> Weights:
-        return Weights(1, chosen.get("search_radius", scene.pick(_RADII)), guides, scene.blend(_BANDWIDTHS))
+    def weights(stats: ImageStats, guides: int) -> Weights:
+        return Weights(1, chosen.get("search_radius", stats.pick(_RADII)), guides, stats.blend(_BANDWIDTHS))
 
-    return run(lambda scene: plan_means(scene, weights), image, sigma, shared)
+    return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

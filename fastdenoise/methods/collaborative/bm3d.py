@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.canvas import Canvas, aligned_zeros
 from ...engines.groups import Search
 from ...noise import Sigma
 from ...noise.spectrum import coefficient_variances
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 PATCH = 8
 GROUP_SIZES = (4, 8, 16, 32)
@@ -73,20 +73,20 @@ class Stage:
     thinned: bool = False  # as in the kernel's `Stage`
 
     @classmethod
-    def tuned(cls, scene: Scene, search: Search, wiener: bool) -> "Stage":
+    def tuned(cls, stats: ImageStats, search: Search, wiener: bool) -> "Stage":
         low, high = _WIENER_NOISE if wiener else _THRESHOLDS
-        mean, others = low + (high - low) * scene.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
+        mean, others = low + (high - low) * stats.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
         frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
         radial = np.hypot.outer(frequencies, frequencies)
         multiples = np.interp(radial, _KNOTS, others)[:, None].repeat(search.group_size, 1)
         multiples[:, 0] = np.interp(radial, _KNOTS, mean)
         multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
         variances = (
-            np.ones((scene.channels, PATCH, PATCH))
-            if scene.spectra is None
-            else coefficient_variances(scene.spectra, _basis(wiener))
+            np.ones((stats.channels, PATCH, PATCH))
+            if stats.spectra is None
+            else coefficient_variances(stats.spectra, _basis(wiener))
         )
-        thinned = scene.smooth_colour and 2 * search.step <= PATCH
+        thinned = stats.smooth_colour and 2 * search.step <= PATCH
         return replace(cls.scaled(search, wiener, multiples, variances), thinned=thinned)
 
     @classmethod
@@ -116,9 +116,9 @@ class Stage:
         return groups.normalise(canvas, sums, _taper())
 
 
-def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
-    searches = FAST if scene.coarse else searches
-    stages = [Stage.tuned(scene, search, wiener=i > 0) for i, search in enumerate(searches)]
+def plan_bm3d(stats: ImageStats, searches: tuple[Search, ...] = BALANCED) -> Plan:
+    searches = FAST if stats.coarse else searches
+    stages = [Stage.tuned(stats, search, wiener=i > 0) for i, search in enumerate(searches)]
 
     def apply(planes: np.ndarray, pilot: np.ndarray | None = None) -> np.ndarray:
         canvas = groups.canvas_for(planes, *searches)
@@ -129,7 +129,7 @@ def plan_bm3d(scene: Scene, searches: tuple[Search, ...] = BALANCED) -> Plan:
         return canvas.crop(estimate)
 
     halo, alignment = groups.footprint(searches)
-    return Plan(apply, halo, 2 * alignment if scene.smooth_colour else alignment)
+    return Plan(apply, halo, 2 * alignment if stats.smooth_colour else alignment)
 
 
 @public

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.basis import joint_planes
 from ...engines.groups import Search
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from .bm3d import plan_bm3d
 
 _PATCH, _JOINT_PATCH, _STEP, _RADIUS, _GROUP = 7, 5, 2, 24, 32
@@ -84,8 +84,8 @@ def bm3d_sapca(
         patch_size=patch_size, search_radius=search_radius, group_size=group_size, step=step
     )
 
-    def plan(scene: Scene) -> Plan:
-        side, first = _PATCH if scene.channels == 1 else _JOINT_PATCH, plan_bm3d(scene)
+    def plan(stats: ImageStats) -> Plan:
+        side, first = _PATCH if stats.channels == 1 else _JOINT_PATCH, plan_bm3d(stats)
         searches = [
             Search(side, _STEP, _RADIUS, _GROUP, shift, heats=4).overridden(chosen) for shift in (0, 1)
         ]

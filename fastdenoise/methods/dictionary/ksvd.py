@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, priors, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.groups import Search
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from ...sparse import dct_dictionary, wavelet_dictionary
 from ...sparse.greedy import compile_dictionary
 from ...sparse.learning import train
@@ -41,11 +41,11 @@ def error_bound(pixels: int) -> float:
     return pixels * (1 + (_GAIN**2 - 1) * math.sqrt(_TRAINED_PATCH**2 / pixels))
 
 
-def adapt(atoms: np.ndarray, scene: Scene, iterations: int, seed: int) -> np.ndarray:
+def adapt(atoms: np.ndarray, stats: ImageStats, iterations: int, seed: int) -> np.ndarray:
     """Train on those of the frame's patches that hold more than noise."""
     pixels = atoms.shape[1]
-    count = min(_TRAINING_PATCHES // scene.channels, scene.sample[0].size // _PIXELS_PER_TRAINING_PATCH) + 1
-    patches = mean_free(sample_patches(scene.sample, math.isqrt(pixels), count, seed))
+    count = min(_TRAINING_PATCHES // stats.channels, stats.sample[0].size // _PIXELS_PER_TRAINING_PATCH) + 1
+    patches = mean_free(sample_patches(stats.sample, math.isqrt(pixels), count, seed))
     bound = error_bound(pixels)
     patches = patches[np.einsum("ij,ij->i", patches, patches) > bound]
     return train(patches, atoms, (pixels // 2, bound), iterations) if len(patches) else atoms
@@ -142,15 +142,15 @@ def ksvd(
     search = Search(side, chosen.get("step", 1))
     rounds = _DISAGREEMENT_ROUNDS if options.flag("disagreement", disagreement) else 1
 
-    def plan(scene: Scene) -> Plan:
+    def plan(stats: ImageStats) -> Plan:
         learned = (
-            adapt(atoms, scene, chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0))
+            adapt(atoms, stats, chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0))
             if adaptive
             else atoms
         )
         compiled = compile_dictionary(learned)
         # The noisy pixel counts as a few more estimates, beside those of the patches over it.
-        share = 1 / (1 + side**2 / scene.blend(_NOISY_SHARE))
+        share = 1 / (1 + side**2 / stats.blend(_NOISY_SHARE))
 
         def apply(planes: np.ndarray) -> np.ndarray:
             return np.stack(

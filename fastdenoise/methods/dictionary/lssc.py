@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.groups import Search
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from ...sparse.greedy import compile_dictionary
 from ..collaborative.bm3d import plan_bm3d
 from .ksvd import adapt, starting_atoms
@@ -78,10 +78,10 @@ def lssc(
         patch_size=patch_size, search_radius=search_radius, group_size=group_size, step=step
     )
 
-    def plan(scene: Scene) -> Plan:
-        search, first = _SEARCH.overridden(chosen), plan_bm3d(scene)
+    def plan(stats: ImageStats) -> Plan:
+        search, first = _SEARCH.overridden(chosen), plan_bm3d(stats)
         dictionary = compile_dictionary(
-            adapt(starting_atoms("adaptive", search.patch_size), scene, _TRAINING_ITERATIONS, 0)
+            adapt(starting_atoms("adaptive", search.patch_size), stats, _TRAINING_ITERATIONS, 0)
         )
 
         def apply(planes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.algebra import eigh, matmul
 from ...engines.canvas import padded_copy
@@ -16,7 +15,8 @@ from ...engines.clusters import k_means
 from ...engines.groups import Search
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from ..collaborative.bm3d import FAST, plan_bm3d
 
 _PATCH_SIZES = {12.0: 6, 32.0: 7, 42.0: 8, 100.0: 9}
@@ -100,17 +100,17 @@ def ncsr(
         iterations=iterations,
     )
 
-    def plan(scene: Scene) -> Plan:
+    def plan(stats: ImageStats) -> Plan:
         turns = range(chosen.get("iterations", _ITERATIONS))
         searches = [
-            Search(scene.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=turn).overridden(chosen)
+            Search(stats.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=turn).overridden(chosen)
             for turn in turns
         ]
         with progress.paused():
-            pilot = plan_bm3d(scene, FAST).apply(scene.sample)
+            pilot = plan_bm3d(stats, FAST).apply(stats.sample)
         classes = learn_classes(pilot, searches[0].patch_size, _CLASSES)
-        first = 1.0, scene.blend(_FIRST_THRESHOLDS), _FIRST_BANDWIDTH
-        later = scene.blend(_NOISE_SHARES), scene.blend(_THRESHOLDS), scene.blend(_BANDWIDTHS)
+        first = 1.0, stats.blend(_FIRST_THRESHOLDS), _FIRST_BANDWIDTH
+        later = stats.blend(_NOISE_SHARES), stats.blend(_THRESHOLDS), stats.blend(_BANDWIDTHS)
 
         def apply(planes: np.ndarray) -> np.ndarray:
             canvas = groups.canvas_for(planes, *searches)

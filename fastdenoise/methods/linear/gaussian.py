@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.convolution import bell, correlate
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _WIDTHS = {0.0: 0.0, 1.0: 0.27, 5.0: 0.42, 10.0: 0.6, 25.0: 1.0, 50.0: 1.5, 120.0: 2.6}
 
@@ -39,8 +39,8 @@ def gaussian(
     """
     chosen = None if width is None else options.real("width", width, 0, 8, above=True)
 
-    def plan(scene: Scene) -> Plan:
-        taps = bell(chosen or scene.blend_each(_WIDTHS))
+    def plan(stats: ImageStats) -> Plan:
+        taps = bell(chosen or stats.blend_each(_WIDTHS))
         return Plan(lambda planes: correlate(planes, taps), taps.shape[-1] // 2)
 
     return run(plan, image, sigma, shared)

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.canvas import padded_copy
 from ...engines.convolution import bell, correlate
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _LEAST_DRIFT = 0.5  # over the noise level
 _EDGE_GAIN, _EDGE_GROWTH = 1.5, 0.8
@@ -66,7 +66,7 @@ def kalman(
             plane, guide = smooth_columns(plane, drifts, noise).T, guide.T
         return plane
 
-    def plan(scene: Scene) -> Plan:
-        return Plan(lambda planes: np.stack([*map(denoise_plane, planes, scene.levels.tolist())]), _HALO)
+    def plan(stats: ImageStats) -> Plan:
+        return Plan(lambda planes: np.stack([*map(denoise_plane, planes, stats.levels.tolist())]), _HALO)
 
     return run(plan, image, sigma, shared)

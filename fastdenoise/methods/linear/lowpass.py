@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options
-from ...contract import Shared, public, run
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _CUTOFFS = {0.0: 1e3, 0.1: 4.0, 1.0: 1.3, 5.0: 0.5, 10.0: 0.32, 25.0: 0.18, 50.0: 0.115, 120.0: 0.065}
 
@@ -42,8 +42,8 @@ def lowpass(
     """
     chosen = None if cutoff is None else options.real("cutoff", cutoff, 0.01, 1)
 
-    def plan(scene: Scene) -> Plan:
-        cutoffs = np.broadcast_to(chosen or scene.blend_each(_CUTOFFS), scene.channels).astype(np.float32)
+    def plan(stats: ImageStats) -> Plan:
+        cutoffs = np.broadcast_to(chosen or stats.blend_each(_CUTOFFS), stats.channels).astype(np.float32)
 
         def apply(planes: np.ndarray) -> np.ndarray:
             down, across = (

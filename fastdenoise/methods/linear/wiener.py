@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.convolution import box, correlate
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _RADII = {14.0: 1, 55.0: 2, 100.0: 3}
 
@@ -40,8 +40,8 @@ def wiener(
     """
     chosen = options.given(search_radius=search_radius)
 
-    def plan(scene: Scene) -> Plan:
-        radius = chosen.get("search_radius", scene.pick(_RADII))
+    def plan(stats: ImageStats) -> Plan:
+        radius = chosen.get("search_radius", stats.pick(_RADII))
 
         def apply(planes: np.ndarray) -> np.ndarray:
             mean = correlate(planes, box(radius))

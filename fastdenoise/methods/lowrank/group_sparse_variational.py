@@ -7,10 +7,10 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.lowrank import Rule, plan_passes
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from .wnnm import Effort, schedule
 
 _MCP_WIDTH, _SCAD_WIDTH, _CAP, _LOG_OFFSET = 1.5, 3.7, 1.0, 0.05  # in cut-offs
@@ -127,8 +127,8 @@ def group_sparse_variational(
         iterations=iterations,
     )
 
-    def plan(scene: Scene) -> Plan:
-        first = plan_passes(schedule(scene, Effort(), chosen, rule, cut))
+    def plan(stats: ImageStats) -> Plan:
+        first = plan_passes(schedule(stats, Effort(), chosen, rule, cut))
         if weight == 0:
             return first
         return Plan(

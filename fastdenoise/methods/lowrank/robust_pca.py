@@ -8,10 +8,10 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines.lowrank import plan_passes
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from .wnnm import Effort, schedule
 
 _FIRST_LIMITS, _LATER_LIMITS = (3.0, 1.0), (2.7, 0.5)
@@ -57,8 +57,8 @@ def robust_pca(
     """
     rounds = options.given(iterations=iterations).get("iterations", _ROUNDS)
 
-    def plan(scene: Scene) -> Plan:
-        low_rank = plan_passes(schedule(scene, _EFFORT, {}))
+    def plan(stats: ImageStats) -> Plan:
+        low_rank = plan_passes(schedule(stats, _EFFORT, {}))
 
         def apply(planes: np.ndarray) -> np.ndarray:
             estimate = scipy.ndimage.median_filter(planes, (1, 3, 3))

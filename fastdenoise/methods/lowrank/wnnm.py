@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.groups import Search
 from ...engines.lowrank import Pass, Rule, joint_shape, noise_edge, plan_passes
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _SHAPES = {18.0: (6, 50), 35.0: (7, 64), 60.0: (8, 90), 100.0: (9, 110)}  # patch size, first group size
 _LAST_GROUP = 0.3  # of the first
@@ -33,12 +33,12 @@ def reweighted(ratio: np.ndarray) -> np.ndarray:
 
 
 def schedule(
-    scene: Scene, effort: Effort, chosen: dict[str, int], rule: Rule = reweighted, cut: float = 1.0
+    stats: ImageStats, effort: Effort, chosen: dict[str, int], rule: Rule = reweighted, cut: float = 1.0
 ) -> list[Pass]:
     """Passes of iterative regularisation. ``cut`` scales the squared cut-off, for rules that shrink more or less."""
     side, first_size = joint_shape(
-        *(min(_SHAPES.values()) if effort.lighter and scene.level < 35 else scene.pick(_SHAPES)),
-        scene.channels,
+        *(min(_SHAPES.values()) if effort.lighter and stats.level < 35 else stats.pick(_SHAPES)),
+        stats.channels,
     )
     count, passes = chosen.get("iterations", effort.iterations), []
     # With few passes, each has to remove more.
@@ -50,8 +50,8 @@ def schedule(
         floor = (
             cut
             * haste
-            * (scene.blend(_FLOORS) if turn else _FIRST_FLOOR)
-            * noise_edge(search, scene.channels)
+            * (stats.blend(_FLOORS) if turn else _FIRST_FLOOR)
+            * noise_edge(search, stats.channels)
         )
         passes.append(Pass(search, rule, floor, _FEEDBACK, _SPARSITY))
     return passes
@@ -108,7 +108,7 @@ def wnnm(
         iterations=iterations,
     )
 
-    def plan(scene: Scene) -> Plan:
-        return plan_passes(schedule(scene, Effort(), chosen))
+    def plan(stats: ImageStats) -> Plan:
+        return plan_passes(schedule(stats, Effort(), chosen))
 
     return run(plan, image, sigma, shared)

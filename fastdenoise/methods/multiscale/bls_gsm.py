@@ -13,9 +13,9 @@ import fastdenoise_kernels as kernels
 
 from ... import options, progress
 from ...arrays.sampling import excerpt, scatter
-from ...contract import Shared, public, run
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _OCTAVES = 4
 _NEIGHBOURHOOD = 2  # squared radius
@@ -167,8 +167,8 @@ def bls_gsm(
     """
     count = options.integer("orientations", orientations, 2, 16)
 
-    def plan(scene: Scene) -> Plan:
-        models = [_learn(plane, count) for plane in excerpt(scene.sample, _SAMPLE_PIXELS)]
+    def plan(stats: ImageStats) -> Plan:
+        models = [_learn(plane, count) for plane in excerpt(stats.sample, _SAMPLE_PIXELS)]
 
         def apply(planes: np.ndarray) -> np.ndarray:
             return np.stack(

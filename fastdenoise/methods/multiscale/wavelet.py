@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from ... import options
 from ...arrays.sampling import excerpt, scatter
-from ...contract import Shared, public, run
 from ...engines import wavelets
 from ...engines.convolution import box, correlate
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from ...sparse.convex import soft
 
 _SHRINKAGES = ("wiener", "hard", "soft")
@@ -140,12 +140,12 @@ def wavelet(
     def transform(plane: np.ndarray, edit: wavelets.Edit) -> np.ndarray:
         return engine(plane, filters, depth, edit)
 
-    def plan(scene: Scene) -> Plan:
-        edits: list[wavelets.Edit] = [_local_wiener] * scene.channels
+    def plan(stats: ImageStats) -> Plan:
+        edits: list[wavelets.Edit] = [_local_wiener] * stats.channels
         if kind != "wiener":
             edits = [
                 _thresholding(plane, transform, rule, kind == "hard")
-                for plane in excerpt(scene.sample, _SAMPLE_PIXELS)
+                for plane in excerpt(stats.sample, _SAMPLE_PIXELS)
             ]
         halo = wavelets.reach(filters, depth) + 2 ** (depth + 1)
         return Plan(

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.algebra import eigh, matmul
 from ...engines.basis import Windows, bases
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _PATCH, _ITERATIONS, _THRESHOLD = 7, 20, 2.65
 _TRAINING_PATCHES = 12_000
@@ -85,8 +85,8 @@ def ica(
         basis = bases(axes, axes, _THRESHOLD)
         return lambda _: basis
 
-    def plan(scene: Scene) -> Plan:
-        choosers = [learn(plane) for plane in scene.sample]
+    def plan(stats: ImageStats) -> Plan:
+        choosers = [learn(plane) for plane in stats.sample]
         return Plan(
             lambda planes: np.concatenate([*map(windows.filter, planes[:, None], choosers)]),
             windows.patch_size,

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.groups import Search
 from ...engines.lowrank import Pass, joint_shape, noise_edge, plan_passes
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _PATCH_SIZES = {13.0: 5, 30.0: 6, 42.0: 7, 100.0: 9}
 _STEP, _RADIUS, _GROUP = 3, 20, 48
@@ -66,11 +66,11 @@ def lpg_pca(
         patch_size=patch_size, search_radius=search_radius, group_size=group_size, step=step
     )
 
-    def plan(scene: Scene) -> Plan:
-        side, size = joint_shape(scene.pick(_PATCH_SIZES), _GROUP, scene.channels)
+    def plan(stats: ImageStats) -> Plan:
+        side, size = joint_shape(stats.pick(_PATCH_SIZES), _GROUP, stats.channels)
         searches = [Search(side, _STEP, _RADIUS, size, shift).overridden(chosen) for shift in range(2)]
         floors = [
-            floor * noise_edge(search, scene.channels)
+            floor * noise_edge(search, stats.channels)
             for floor, search in zip(_FLOORS, searches, strict=True)
         ]
         return plan_passes(

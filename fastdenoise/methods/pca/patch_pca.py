@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines.algebra import eigh, matmul
 from ...engines.basis import Windows, bases, joint_planes
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _SCOPES = ("global", "hierarchical", "local")
 _SHRINKAGES = ("hard", "soft", "keep-or-kill", "wiener")
@@ -123,28 +123,30 @@ def patch_pca(
     options.choice("shrinkage", shrinkage, _SHRINKAGES)
     chosen = options.given(patch_size=patch_size)
 
-    def chooser(scene: Scene, part: slice, windows: Windows) -> Callable[[Callable[[], np.ndarray]], Any]:
-        threshold = float(np.interp(scene.level, _LEVELS, _THRESHOLDS[scope])) + _JOINT_THRESHOLD * (
-            scene.channels > 1
+    def chooser(
+        stats: ImageStats, part: slice, windows: Windows
+    ) -> Callable[[Callable[[], np.ndarray]], Any]:
+        threshold = float(np.interp(stats.level, _LEVELS, _THRESHOLDS[scope])) + _JOINT_THRESHOLD * (
+            stats.channels > 1
         )
         rule = _Rule(shrinkage, threshold, _GLOBAL_PATCHES if scope == "global" else windows.side**2)
         if scope == "local":
             return lambda moments: rule.bases(moments())
-        overall = covariance(scene.sample[part], windows.patch_size)
+        overall = covariance(stats.sample[part], windows.patch_size)
         if scope == "global":
             basis = rule.bases(overall)
             return lambda _: basis
         root_axis = eigh(overall[None])[1][0, 0]
         return lambda moments: rule.bases(_hierarchical(moments(), root_axis))
 
-    def plan(scene: Scene) -> Plan:
-        side = chosen.get("patch_size", scene.pick(_PATCH_SIZES[scope]) - (scene.channels > 1))
+    def plan(stats: ImageStats) -> Plan:
+        side = chosen.get("patch_size", stats.pick(_PATCH_SIZES[scope]) - (stats.channels > 1))
         windows = {
             "global": Windows(side, _GLOBAL_WINDOW, _GLOBAL_WINDOW),
             "hierarchical": Windows(side, _LEAF, _LEAF, block=2**_TREE_DEPTH),
             "local": Windows(side, 2 * side + 5, side + 2),
         }[scope]
-        parts = [(part, chooser(scene, part, windows)) for part in joint_planes(scene.channels)]
+        parts = [(part, chooser(stats, part, windows)) for part in joint_planes(stats.channels)]
 
         def apply(planes: np.ndarray) -> np.ndarray:
             return np.concatenate(

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.flow import plan_flow
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _DURATIONS = {0.0: 0.0, 1.0: 0.01, 5.0: 0.17, 10.0: 0.45, 25.0: 1.35, 50.0: 3.0, 120.0: 7.5}
 
@@ -39,7 +39,7 @@ def curvature_motion(
     """
     fixed = None if duration is None else options.real("duration", duration, 0, 100, above=True)
 
-    def plan(scene: Scene) -> Plan:
-        return plan_flow(np.broadcast_to(fixed or scene.blend_each(_DURATIONS), scene.channels), None)
+    def plan(stats: ImageStats) -> Plan:
+        return plan_flow(np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), None)
 
     return run(plan, image, sigma, shared)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...contract import Shared, public, run
 from ...engines.flow import plan_flow
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _DURATIONS = {0.0: 0.0, 2.0: 0.15, 10.0: 1.0, 25.0: 1.7, 50.0: 2.4, 120.0: 4.0}
 _CONTRASTS = {10.0: 0.85, 25.0: 1.0, 50.0: 1.25}
@@ -41,9 +41,9 @@ def perona_malik(
     """
     fixed = None if duration is None else options.real("duration", duration, 0, 100, above=True)
 
-    def plan(scene: Scene) -> Plan:
+    def plan(stats: ImageStats) -> Plan:
         return plan_flow(
-            np.broadcast_to(fixed or scene.blend_each(_DURATIONS), scene.channels), scene.blend(_CONTRASTS)
+            np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), stats.blend(_CONTRASTS)
         )
 
     return run(plan, image, sigma, shared)

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, progress
-from ...contract import Shared, public, run
 from ...engines.canvas import Canvas
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 
 _WEIGHTS = {0.0: 0.02, 2.0: 0.25, 10.0: 0.57, 25.0: 0.755, 50.0: 1.02, 120.0: 1.4}
 _ITERATIONS = 16
@@ -63,8 +63,8 @@ def total_variation(
     fixed = None if weight is None else options.real("weight", weight, 0, 100, above=True)
     count = options.given(iterations=iterations).get("iterations", _ITERATIONS)
 
-    def plan(scene: Scene) -> Plan:
-        weights = np.broadcast_to(fixed or scene.blend_each(_WEIGHTS), scene.channels)
+    def plan(stats: ImageStats) -> Plan:
+        weights = np.broadcast_to(fixed or stats.blend_each(_WEIGHTS), stats.channels)
         return Plan(lambda planes: minimise(planes, weights, count), min(count, _MOST_HALO))
 
     return run(plan, image, sigma, shared)

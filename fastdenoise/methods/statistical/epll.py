@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options, priors, progress
-from ...contract import Shared, public, run
 from ...engines import groups
 from ...engines.groups import Search
 from ...noise import Sigma
-from ...plan import Plan, Scene
+from ...pipeline import Shared, public, run
+from ...plan import ImageStats, Plan
 from .mixture import Spectra
 
 # The inverse of the noise variance that each pass assumes, by noise level.
@@ -31,11 +31,11 @@ def _shipped() -> Spectra:
     return Spectra.of(priors.load("mixture"))
 
 
-def plan_epll(scene: Scene, spectra: Spectra | None = None, step: int = _STEP) -> Plan:
-    spectra, betas = spectra or _shipped(), scene.pick(_BETAS)
+def plan_epll(stats: ImageStats, spectra: Spectra | None = None, step: int = _STEP) -> Plan:
+    spectra, betas = spectra or _shipped(), stats.pick(_BETAS)
     searches = [Search(spectra.patch_size, step, shift=turn) for turn in range(len(betas))]
     passes = [
-        (search, beta, spectra.under_noise(scene.level**2 / beta))
+        (search, beta, spectra.under_noise(stats.level**2 / beta))
         for search, beta in zip(searches, betas, strict=True)
     ]
 

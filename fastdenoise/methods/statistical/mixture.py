@@ -13,10 +13,10 @@ import fastdenoise_kernels as kernels
 from ... import options
 from ...arrays.gaps import Region
 from ...arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
-from ...contract.signature import Settings
 from ...engines.algebra import eigh, matmul
 from ...engines.canvas import padded_copy
 from ...engines.patches import mean_free
+from ...pipeline.settings import Settings
 from ...plan import TYPICAL_CONTRAST
 
 _NEGLIGIBLE = 0.05  # of the noise's variance: weaker axes are dropped

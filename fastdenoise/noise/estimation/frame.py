@@ -15,7 +15,7 @@ from .compression import quantisation_step
 from .findings import Findings
 from .fitted import FITTED
 from .places import Cells
-from .processed import LOG_SKEW, WHITE_FLOOR, Source, fit_processed
+from .processed import LOG_SKEW, WHITE_FLOOR, WhiteFindings, fit_processed
 from .sample import Sample
 from .stars import as_sky_noise, is_star_field
 from .true_zero import may_be_speckle, with_rayleigh_background
@@ -112,8 +112,8 @@ def _with_processed(
             continue
         squares = [picture.cut.pixels[c] for c in group]
         stars = is_star_field(picture.cut.complete(group[len(group) // 2]))
-        source = Source(squares, kind, step, picture.quantisation, first, floor_slope, stars)
-        if processed := fit_processed([channels[c] for c in group], picture.cells, source):
+        known = WhiteFindings(squares, kind, step, picture.quantisation, first, floor_slope, stars)
+        if processed := fit_processed([channels[c] for c in group], picture.cells, known):
             found.reasons |= {c: explain.processed(processed, whites[c]) for c in group}
             if processed.evidence.convincing:
                 found.noise |= dict(zip(group, processed.channels, strict=True))

@@ -37,7 +37,7 @@ _FLAT_CORNER = (1.1, 1.3)  # ratios of coarser to finer power
 _NO_STRONGER = 1.4  # in sigma
 
 
-class Source(NamedTuple):
+class WhiteFindings(NamedTuple):
     """What is known of some channels before their grain is measured."""
 
     squares: list[np.ndarray]  # each one's blocks, as raw pixels
@@ -125,21 +125,21 @@ def _measure_spectra(
     return measured, frequency.without_scene(noise, 1), min(unevenness, FITTED["narrow_unevenness"] * growth)
 
 
-def _white_floor(quietest: np.ndarray, source: Source, unevenness: float) -> float:
+def _white_floor(quietest: np.ndarray, known: WhiteFindings, unevenness: float) -> float:
     """From the flat blocks' power in the quietest plane, in squared steps between values."""
     _, middle, fine = (quietest[band].mean() + 1e-20 for band in bands(SIDE))
-    slope = min(middle / fine if fine > _ROUNDING**2 else np.inf, source.floor_slope)
+    slope = min(middle / fine if fine > _ROUNDING**2 else np.inf, known.floor_slope)
     # Smooth noise has a flat corner too, over the picture's own. So that counts only against uneven grain,
     # or among stars, which optics have blurred before the sensor added its noise.
     corner = quietest[_CORNER].mean() + 1e-20
     flat_corner = np.interp(fine / corner, _FLAT_CORNER, (1, 0)) * (corner > 1)
-    if not source.stars:
+    if not known.stars:
         flat_corner *= min(FITTED["corner_doubt"] * unevenness, 1)
         flat_corner *= quietest[1:].mean() < FITTED["far_above_floor"] * corner
     return float(max(np.interp(slope, (WHITE_FLOOR, FITTED["sloped_floor"]), (1, 0)), flat_corner))
 
 
-def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Processed | None:
+def fit_processed(channels: list[Blocks], cells: Cells, known: WhiteFindings) -> Processed | None:
     """For channels that share their noise, or for one. None if they have too few blocks."""
     usable = np.all([blocks.usable for blocks in channels], 0)
     unsaturated = usable & np.all([blocks.at_top < _SATURATED for blocks in channels], 0)
@@ -147,8 +147,8 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
     if len(chosen) < _FEWEST_BLOCKS:
         return None
     shared, separate = len(channels) > 1, len(chosen) * channels[0].independence
-    camera = shared or source.quantisation > 0
-    found = [_fit_channel(blocks, chosen, cells, source.kind, camera) for blocks in channels]
+    camera = shared or known.quantisation > 0
+    found = [_fit_channel(blocks, chosen, cells, known.kind, camera) for blocks in channels]
     variances = np.array(
         [noise.variances(blocks, chosen, cells) for noise, blocks in zip(found, channels, strict=True)]
     )
@@ -170,12 +170,12 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
     trends = [noise.trend.times(factor) for noise, factor in zip(found, factors, strict=True)]
     sigma = min(noise.trend.sigma for noise in found)
     white_floor = _white_floor(
-        measured[-1] * min(sigma / (source.step or sigma / 1e6), 1e6) ** 2, source, unevenness
+        measured[-1] * min(sigma / (known.step or sigma / 1e6), 1e6) ** 2, known, unevenness
     )
     # Skewed noise needs a margin even if it is white, and little is at stake as long as it is no stronger.
     if (
-        source.white.skew < LOG_SKEW
-        and found[0].trend.sigma * factors[0] ** 0.5 < _NO_STRONGER * source.white.trend.sigma
+        known.white.skew < LOG_SKEW
+        and found[0].trend.sigma * factors[0] ** 0.5 < _NO_STRONGER * known.white.trend.sigma
     ):
         white_floor = 0.0
     calm = ranks(levels.groups, np.einsum("bf,bf->b", planes[0], planes[0])) < _CALM
@@ -191,16 +191,16 @@ def fit_processed(channels: list[Blocks], cells: Cells, source: Source) -> Proce
         share=float(factors.mean() / contrast),
         skew=pixel_skew(planes[0], np.flatnonzero(calm & (at_floor.max(0) < UNCLIPPED))),
         patchiness=max(patchiness(planes[0], np.flatnonzero(calm)) - from_clipping, 0),
-        blank=min(map(blank_share, source.squares, [trend.sigma for trend in trends])),
+        blank=min(map(blank_share, known.squares, [trend.sigma for trend in trends])),
         curve_range=max(curve.sigmas) / min(curve.sigmas) if isinstance(curve, Curve) else 1.0,
-        stars=source.stars,
+        stars=known.stars,
         white_floor=white_floor,
         shared=shared,
-        quantisation=source.quantisation,
+        quantisation=known.quantisation,
         sigma=sigma * float(factors.mean()) ** 0.5,
         blocks=separate,
     )
-    if camera and source.kind is None:
+    if camera and known.kind is None:
         # Noise reduction and compression empty the flattest blocks most where there is least to see.
         share = FITTED["quiet_floor"] * float(np.interp(unevenness, (0, 2 * FITTED["even"]), (0, 1)))
         trends = [trend.at_least(share, blocks) for trend, blocks in zip(trends, channels, strict=True)]

@@ -13,7 +13,7 @@ from ..noise.estimation.values import Values, has_smooth_alpha
 from ..plan import TYPICAL_CONTRAST
 from . import mixing
 from .channel import Channel
-from .encoding import Encoding, Group
+from .normalise import Group, Normalisation
 
 _POINTS = 2048
 _LEVELS = (1e-4, 120.0)
@@ -80,9 +80,9 @@ def _assumed_spectra(noise: NoiseModel, mixes: np.ndarray) -> tuple[np.ndarray |
     return spectra, photograph
 
 
-def choose_encoding(
+def fit_normalisation(
     sample: Region, noise: NoiseModel, originals: list[int], strength: float = 1.0
-) -> Encoding:
+) -> Normalisation:
     """``originals[c]`` is the first channel identical to channel ``c``."""
     y, x = sample_points(sample, _POINTS)
     values = _pixels(sample, y, x)
@@ -101,22 +101,22 @@ def choose_encoding(
         if sigma[index]
     )
     if not (channels := list(filter(None, found))):
-        return Encoding((), np.eye(0), np.ones(0))
+        return Normalisation((), np.eye(0), np.ones(0))
 
     def bulk_of(pixels: np.ndarray) -> np.ndarray:
-        encoded = np.array([c.encode(pixels[c.index]).clip(*c.bulk) for c in channels])
-        return np.where(np.isnan(encoded), 0, encoded)
+        normalised = np.array([c.normalise(pixels[c.index]).clip(*c.bulk) for c in channels])
+        return np.where(np.isnan(normalised), 0, normalised)
 
     def differences(shift: int) -> np.ndarray:
-        detail = encoded - bulk_of(_pixels(sample, y + shift, x + shift))
+        detail = normalised - bulk_of(_pixels(sample, y + shift, x + shift))
         if sample.levels is not None:
             detail /= np.maximum(sample.levels[:, y, x][[c.index for c in channels]], 1)
         return detail
 
-    encoded = bulk_of(values)
+    normalised = bulk_of(values)
     several = len(channels) > 1
     members = mixing.related_groups(differences(_SHAPE_SHIFT)) if several else [np.zeros(1, int)]
-    detail = differences(_DETAIL_SHIFT) if several else encoded
+    detail = differences(_DETAIL_SHIFT) if several else normalised
     groups, rotations, scales, start = [], [], [], 0
     for group in members:
         rotation, detailed = mixing.principal_axes(detail[group]) if len(group) > 1 else (np.eye(1), 1)
@@ -124,7 +124,7 @@ def choose_encoding(
         mixes[:, [channels[member].index for member in group]] = rotation
         spectra, photograph = _assumed_spectra(noise, mixes)
         scale = np.ones(len(group)) if spectra is None else np.sqrt(spectra.mean((1, 2)))
-        level = TYPICAL_CONTRAST * scale[0] / math.sqrt(max(encoded[group].var(1).mean() - 1, 1e-6))
+        level = TYPICAL_CONTRAST * scale[0] / math.sqrt(max(normalised[group].var(1).mean() - 1, 1e-6))
         groups.append(
             Group(
                 slice(start, start := start + len(group)),
@@ -141,7 +141,7 @@ def choose_encoding(
     rotation = np.zeros((len(channels),) * 2)
     for planes, block in zip(groups, rotations, strict=True):
         rotation[planes.planes, planes.planes] = block
-    return Encoding(
+    return Normalisation(
         tuple(channels[member] for member in np.concatenate(members)),
         rotation,
         np.concatenate(scales),

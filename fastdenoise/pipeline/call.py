@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from ..arrays.layout import as_image, check_image, find_channel_axis, is_lazy, to_frames
 from ..noise import Sigma
 from ..plan import Planner
+from .apply import denoise_frames, empty_result
 from .arrange import Arrays, in_real_planes
-from .frames import denoise_frames, empty_result
-from .noise import settle_noise, sigma_frames
-from .signature import Settings, Shared
+from .measure import settle_noise, sigma_frames
+from .settings import Settings, Shared
 
 
 def run(planner: Planner, image: Any, sigma: Sigma, shared: Shared, **guides: ArrayLike) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays.gaps import Region, bridge
 from ..noise import place
 from ..noise.kinds.response import LIGHT_RADIUS
-from ..plan import Scene
+from ..plan import ImageStats
 from .channel import Channel, convert
 
 _HEADROOM = 1000.0  # in sigmas: pixels further outside the bulk would swamp float32 sums
@@ -30,7 +30,7 @@ def _mix(planes: np.ndarray, matrix: np.ndarray) -> None:
 
 
 class Group(NamedTuple):
-    """Planes that are mixes of related channels, and are denoised together. The other fields are as in `Scene`."""
+    """Planes that are mixes of related channels, and are denoised together. The other fields are as in `ImageStats`."""
 
     planes: slice
     level: float
@@ -40,14 +40,14 @@ class Group(NamedTuple):
     long_tails: bool
 
 
-class Encoded(NamedTuple):
+class Normalised(NamedTuple):
     planes: np.ndarray
     keep: np.ndarray | None  # where the result must be the input again: at gaps and at extreme outliers
     evened: place.Evened | None  # if the noise varies by place
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Normalisation:
     channels: tuple[Channel, ...]  # those with noise to remove; the others pass through
     rotation: np.ndarray  # orthogonal, so that independent noise stays so
     scales: np.ndarray  # the noise's standard deviation in each rotated plane
@@ -59,12 +59,12 @@ class Encoding:
     def halo(self) -> int:
         return LIGHT_RADIUS * any(channel.skewed for channel in self.channels) + place.HALO * self.uneven
 
-    def scenes(self, sample: Region) -> list[tuple[slice, Scene]]:
-        read = functools.cache(lambda: self.encode(sample, _LEARNING_HEADROOM).planes)
+    def group_stats(self, sample: Region) -> list[tuple[slice, ImageStats]]:
+        read = functools.cache(lambda: self.normalise(sample, _LEARNING_HEADROOM).planes)
 
-        def scene(group: Group) -> Scene:
+        def stats(group: Group) -> ImageStats:
             count = group.planes.stop - group.planes.start
-            return Scene(
+            return ImageStats(
                 group.level,
                 count,
                 group.detailed,
@@ -74,25 +74,25 @@ class Encoding:
                 long_tails=group.long_tails,
             )
 
-        return [(group.planes, scene(group)) for group in self.groups]
+        return [(group.planes, stats(group)) for group in self.groups]
 
-    def encode(self, region: Region, headroom: float = _HEADROOM) -> Encoded:
+    def normalise(self, region: Region, headroom: float = _HEADROOM) -> Normalised:
         planes = np.empty((len(self.channels), *region.values.shape[1:]), np.float32)
         keep, evened = None if region.gaps is None else region.gaps.copy(), None
         for channel, plane in zip(self.channels, planes, strict=True):
             low, high = channel.limits(headroom)
             for rows in _row_blocks(plane):
-                encoded = channel.encode(region.values[channel.index, rows])
+                normalised = channel.normalise(region.values[channel.index, rows])
                 room = (
                     0
                     if region.levels is None
                     else _HEADROOM * float(region.levels[channel.index, rows].max())
                 )
-                if not low - room <= encoded.min() <= encoded.max() <= high + room:
+                if not low - room <= normalised.min() <= normalised.max() <= high + room:
                     keep = np.zeros(region.values.shape, bool) if keep is None else keep
-                    keep[channel.index, rows] |= (encoded < low) | (encoded > high)
-                    encoded.clip(low, high, out=encoded)
-                plane[rows] = encoded
+                    keep[channel.index, rows] |= (normalised < low) | (normalised > high)
+                    normalised.clip(low, high, out=normalised)
+                plane[rows] = normalised
             if region.gaps is not None:
                 bridge(plane, region.gaps[channel.index])
         if region.levels is not None and self.channels:
@@ -101,9 +101,9 @@ class Encoding:
             levels = region.levels[[channel.index for channel in self.channels]]
             planes = (evened := place.Evened.of(planes, levels)).planes
         _mix(planes, self.rotation / self.scales[:, None])
-        return Encoded(planes, keep, evened)
+        return Normalised(planes, keep, evened)
 
-    def decode(self, denoised: Encoded, source: np.ndarray, out: np.ndarray) -> None:
+    def restore(self, denoised: Normalised, source: np.ndarray, out: np.ndarray) -> None:
         """Write denoised planes into ``out``, and ``source`` where they do not apply. Spoils the planes."""
         planes, keep, evened = denoised
         _mix(planes, self.rotation.T * self.scales)
@@ -114,7 +114,7 @@ class Encoding:
             dither = channel.faint_below is not None and out.dtype.kind != "f"
             for rows in [slice(None)] if channel.skewed or dither else _row_blocks(plane):
                 at = (channel.index, rows)
-                values = channel.decode(plane[rows], source.dtype, out.dtype)
+                values = channel.restore(plane[rows], source.dtype, out.dtype)
                 kept = False if keep is None else keep[at]
                 out[at] = convert(channel.finish(values, source[at], kept, self.grain, out.dtype), out.dtype)
                 if np.any(kept):

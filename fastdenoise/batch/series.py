@@ -13,14 +13,14 @@ from numpy.typing import DTypeLike
 from .. import options
 from ..arrays import mosaic
 from ..boosting import BOOSTERS
-from ..contract.channel import convert
-from ..contract.frames import planning_only
-from ..contract.noise import checked_map, is_map, settle_noise, stated_noise
-from ..contract.signature import Settings
 from ..files import FileError, Series
 from ..files.reserved import can_hold
 from ..methods import METHODS
 from ..noise import Kind, NoiseModel, Sigma
+from ..pipeline.apply import planning_only
+from ..pipeline.channel import convert
+from ..pipeline.measure import checked_map, is_map, settle_noise, stated_noise
+from ..pipeline.settings import Settings
 from ..presets import denoise
 
 _TRIAL_SIDE, _TRIAL_SIGMAS = 24, (25, 5, 100)
@@ -76,7 +76,7 @@ def _storable(pixels: Any, measured: Any, series: Series, index: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Treatment:
+class SeriesDenoiser:
     sigma: Sigma = None
     noise: NoiseModel | Kind | None = None
     strength: float = 1.0

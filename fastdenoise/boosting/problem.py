@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from ..arrays.gaps import bridge, missing
 from ..arrays.layout import first_identical, from_frames, to_frames
 from ..arrays.sampling import excerpt
-from ..contract.arrange import Arrays
-from ..contract.channel import Channel
-from ..contract.noise import users_image
-from ..contract.survey import choose_encoding
 from ..noise import NoiseModel
+from ..pipeline.arrange import Arrays
+from ..pipeline.channel import Channel
+from ..pipeline.fit_normalisation import fit_normalisation
+from ..pipeline.measure import users_image
 
 Denoiser: TypeAlias = Callable[..., ArrayLike]
 _CROP_SIDE = 256
@@ -41,14 +41,14 @@ def parameters_of(denoiser: Denoiser) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Task:
+class Problem:
     """A noisy image as finite floats in the caller's units and layout, with the denoiser to call on it."""
 
     noisy: np.ndarray
     live: np.ndarray  # bool, in the same shape: pixels that have noise to remove
     axis: int | None
     noise: NoiseModel
-    level: float  # as in `Scene`
+    level: float  # as in `ImageStats`
     originals: list[int]  # for each channel, the first identical one
     denoiser: Denoiser
     channels: list[tuple[tuple[int, ...], Channel]]  # each plane that has noise, by its frame
@@ -56,7 +56,7 @@ class Task:
     @classmethod
     def of(
         cls, frames: Arrays, axis: int | None, noise: NoiseModel, denoiser: Denoiser, strength: float = 1.0
-    ) -> "Task":
+    ) -> "Problem":
         image = from_frames(frames.image, axis)
         if "channel_axis" in parameters_of(denoiser) and image.ndim > 2:
             denoiser = functools.partial(denoiser, channel_axis=axis)
@@ -69,15 +69,15 @@ class Task:
         for index in np.ndindex(frames.image.shape[:-3]):
             frame = frames.at(index)
             originals = first_identical(frame.image)
-            encoding = choose_encoding(frame.map(excerpt).region(), noise, originals, strength)
-            keep, alive = encoding.encode(frame.region()).keep, to_frames(live, axis)[index]
-            for channel in encoding.channels:
+            normalisation = fit_normalisation(frame.map(excerpt).region(), noise, originals, strength)
+            keep, alive = normalisation.normalise(frame.region()).keep, to_frames(live, axis)[index]
+            for channel in normalisation.channels:
                 alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]
                 channels.append((index, channel))
             for plane, source in zip(to_frames(noisy, axis)[index], frame.image, strict=True):
                 if (absent := missing(source)) is not None:
                     bridge(plane, absent)
-            levels += [group.level for group in encoding.groups] or [1.0]
+            levels += [group.level for group in normalisation.groups] or [1.0]
         return cls(noisy, live, axis, noise, float(np.median(levels)), originals, denoiser, channels)
 
     @functools.cached_property
@@ -108,7 +108,7 @@ class Task:
         """Over the live pixels, in units of the noise's variance."""
         return float(np.mean((difference / self.sigma) ** 2, where=self.live, dtype=float))
 
-    def crop(self) -> "Task":
+    def crop(self) -> "Problem":
         """Blocks of the image, and a few frames of a stack, on which to try settings cheaply."""
         frames, live = to_frames(self.noisy, self.axis), to_frames(self.live, self.axis)
         stack, area = frames.shape[:-3], math.prod(frames.shape[-2:])

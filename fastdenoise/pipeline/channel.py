@@ -47,14 +47,19 @@ class Channel:
             return None
 
         darkest, median = float(ordered[0]), float(marks[1])
-        floored = ordered[int(_MANY_AT_FLOOR * len(ordered))] == darkest < ordered[-1] < _MODERATE
+        many_at_minimum = ordered[int(_MANY_AT_FLOOR * len(ordered))] == darkest < ordered[-1] < _MODERATE
         if response is None:
-            skewed, zero = floored, None
+            skewed, zero = many_at_minimum, None
         else:
-            skewed, zero = response.is_skewed_at(median) or (floored and response.keeps_mean), response.zero
+            skewed, zero = (
+                response.is_skewed_at(median) or (many_at_minimum and response.keeps_mean),
+                response.zero,
+            )
         if zero is None:
-            fine_noise = sigma < _SELF_DITHERING and (floored or median - darkest < _BACKGROUND * sigma)
-            zero = darkest if fine_noise or (floored and median == darkest) else None
+            fine_noise = sigma < _SELF_DITHERING and (
+                many_at_minimum or median - darkest < _BACKGROUND * sigma
+            )
+            zero = darkest if fine_noise or (many_at_minimum and median == darkest) else None
         # A camera's tone curve and compression have no zero of light to keep count from.
         faint_below = None if zero is None or len(noise.axes) == _COLOURS else zero + _SELF_DITHERING**2
         copies = tuple(c for c, first in enumerate(originals) if first == index != c)
@@ -69,19 +74,19 @@ class Channel:
         moderate = 1e-30 < self.sigma < 1e30 and abs(self.centre) < 1e30
         return np.result_type(np.float32 if moderate else np.float64, *types)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
+    def normalise(self, values: np.ndarray) -> np.ndarray:
         kind = self._working_type(values.dtype)
         with np.errstate(over="ignore", invalid="ignore"):  # that is an outlier or a gap, and is replaced
             if self.response is not None:
                 values = self.response.stabilise(values.astype(kind, copy=False))
-            encoded = np.subtract(values, self.centre, dtype=kind)
-            encoded *= 1 / self.sigma
-        return encoded
+            normalised = np.subtract(values, self.centre, dtype=kind)
+            normalised *= 1 / self.sigma
+        return normalised
 
-    def decode(self, encoded: np.ndarray, *types: np.dtype) -> np.ndarray:
+    def restore(self, normalised: np.ndarray, *types: np.dtype) -> np.ndarray:
         """Finite floats that are at least as precise as the given types."""
         with np.errstate(over="ignore"):
-            values = np.multiply(encoded, self.sigma, dtype=self._working_type(*types))
+            values = np.multiply(normalised, self.sigma, dtype=self._working_type(*types))
             values += self.centre
             if self.response is not None:
                 values = self.response.restore(values)

@@ -1,6 +1,6 @@
 """What every method promises its caller, written once."""
 
 from .call import run
-from .signature import Shared, public
+from .settings import Shared, public
 
 __all__ = ["Shared", "public", "run"]

@@ -8,7 +8,7 @@ import numpy as np
 from .. import progress
 from ..engines.convolution import correlate
 from ..noise import spectrum
-from ..plan import Plan, Planner, Scene
+from ..plan import ImageStats, Plan, Planner
 
 _COARSE_SHARE, _COARSE_NOISE = 0.7, 1.4
 _BLUR = 0.7
@@ -16,14 +16,14 @@ _BLUR_RADIUS = 2
 _BLOTCHY = 3.0  # noise with this much more coarse power than white noise outgrows a patch
 
 
-def _whitened(planner: Planner, scene: Scene, spectra: np.ndarray) -> Plan:
+def _whitened(planner: Planner, stats: ImageStats, spectra: np.ndarray) -> Plan:
     """Patches that are alike stay alike under a filter, and matching no longer follows the noise's own blobs."""
     forward, backward, remaining, gain = spectrum.Whitening.of(spectra)
     white = replace(
-        scene,
-        level=scene.level / gain,
+        stats,
+        level=stats.level / gain,
         spectra=remaining,
-        read_sample=lambda: correlate(scene.sample, forward),
+        read_sample=lambda: correlate(stats.sample, forward),
     )
     inner = planner(white)
 
@@ -57,18 +57,18 @@ def _add_smoothly(planes: np.ndarray, coarse: np.ndarray) -> None:
         ]
 
 
-def plan_for(planner: Planner, scene: Scene, scales: int = 2) -> Plan:
+def plan_for(planner: Planner, stats: ImageStats, scales: int = 2) -> Plan:
     """A plan for any noise."""
-    if scene.spectra is None:
-        return planner(scene)
-    fine = _whitened(planner, scene, scene.spectra)
-    if scales == 0 or (scene.spectra[:, 0, 0].max() < _BLOTCHY and not scene.long_tails):
+    if stats.spectra is None:
+        return planner(stats)
+    fine = _whitened(planner, stats, stats.spectra)
+    if scales == 0 or (stats.spectra[:, 0, 0].max() < _BLOTCHY and not stats.long_tails):
         return fine
-    halved = spectrum.halved(scene.spectra) * _COARSE_NOISE
+    halved = spectrum.halved(stats.spectra) * _COARSE_NOISE
     sigmas = np.sqrt(halved.mean((1, 2), keepdims=True)).astype(np.float32)
-    reduced = replace(scene, level=scene.level * sigmas.flat[0], spectra=halved / sigmas**2, coarse=True)
+    reduced = replace(stats, level=stats.level * sigmas.flat[0], spectra=halved / sigmas**2, coarse=True)
     coarse = plan_for(
-        planner, replace(reduced, read_sample=lambda: _halve(scene.sample) / sigmas), scales - 1
+        planner, replace(reduced, read_sample=lambda: _halve(stats.sample) / sigmas), scales - 1
     )
 
     def apply(planes: np.ndarray, *guides: np.ndarray) -> np.ndarray:

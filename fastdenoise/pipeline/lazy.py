@@ -15,10 +15,10 @@ from ..arrays.sampling import excerpt
 from ..noise import NoiseModel, Sigma
 from ..noise.estimation.stack import model_of_frame
 from ..plan import Planner
+from .apply import FramePlan, denoise_frames, empty_result
 from .arrange import Arrays, in_real_planes, is_mosaic
-from .frames import Recipe, denoise_frames, empty_result
-from .noise import checked_map, is_map, settle_noise, sigma_frames
-from .signature import Settings
+from .measure import checked_map, is_map, settle_noise, sigma_frames
+from .settings import Settings
 
 _WHOLE_FRAME = 1 << 22  # values
 _STACK_ALLOWANCE = 8  # times that in a stack, where a plan for each frame would mean reading them all now
@@ -111,14 +111,14 @@ def _large_frame(planner: Planner, frame: Arrays, noise: NoiseModel, settings: S
     """One real frame: planned now from a sample, and applied to overlapping chunks."""
     frame, noise = _with_levels(frame, model_of_frame(noise, frame.image))
     sample = frame._replace(guides=()).map(lambda array: excerpt(array).compute())
-    recipe = Recipe.decide(
+    frame_plan = FramePlan.decide(
         planner, sample.region(), noise, _identical(frame.image, sample.image), settings.strength
     )
-    halo, alignment = recipe.footprint
+    halo, alignment = frame_plan.footprint
     halo += -halo % alignment
     sides = {a: _sides(frame.image.shape[a], frame.image.chunksize[a], halo, alignment) for a in (1, 2)}
     return _on_blocks(
-        recipe.apply, frame._replace(image=frame.image.rechunk({0: -1, **sides})), settings, halo
+        frame_plan.apply, frame._replace(image=frame.image.rechunk({0: -1, **sides})), settings, halo
     )
 
 

@@ -5,7 +5,7 @@ import skimage.data
 from scipy.ndimage import gaussian_filter
 
 import fastdenoise as fd
-from fastdenoise.contract import lazy
+from fastdenoise.pipeline import lazy
 from tests.images import SIGMA, colour, decibels_worse, noisy, rmse
 
 CLEAN = np.tile(skimage.data.camera()[100:140], 2)[:, :900].astype(np.float32)

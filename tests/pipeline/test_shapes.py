@@ -122,7 +122,7 @@ def test_bands_give_the_whole_frames_result(name, monkeypatch):
     image = noisy(np.resize(grey(200, 200), (2301, 500)))
     image[1150, :40] = np.nan
     whole = fd.METHODS[name](image, SIGMA)
-    monkeypatch.setattr("fastdenoise.contract.frames._VALUES_PER_BAND", 400_000)
+    monkeypatch.setattr("fastdenoise.pipeline.apply._VALUES_PER_BAND", 400_000)
     np.testing.assert_allclose(fd.METHODS[name](image, SIGMA), whole, atol=SIGMA / 40)
 
 

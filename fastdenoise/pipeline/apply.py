@@ -16,11 +16,11 @@ from ..arrays.layout import THINNEST, first_identical
 from ..arrays.sampling import excerpt
 from ..noise import NoiseModel
 from ..noise.estimation.stack import model_of_frame
-from ..plan import Plan, Planner, Scene
+from ..plan import ImageStats, Plan, Planner
 from .arrange import Arrays
 from .correlated import plan_for
-from .encoding import Encoding
-from .survey import choose_encoding
+from .fit_normalisation import fit_normalisation
+from .normalise import Normalisation
 
 _GAP_GRID = 4  # gaps are bridged on cells of 2 and 4 pixels
 _VALUES_PER_BAND = 1 << 23
@@ -51,32 +51,35 @@ def _thicken(planes: np.ndarray, noise: float = 1) -> np.ndarray:
     return thick
 
 
-def _plan_groups(planner: Planner, scenes: list[tuple[slice, Scene]]) -> Plan:
+def _plan_groups(planner: Planner, group_stats: list[tuple[slice, ImageStats]]) -> Plan:
     """Each group of planes as an image of its own."""
-    plans = [plan_for(planner, scene) for _, scene in scenes]
+    plans = [plan_for(planner, stats) for _, stats in group_stats]
     if len(plans) == 1:
         return plans[0]
 
     def apply(*images: np.ndarray) -> np.ndarray:
-        steps = progress.steps([*zip(plans, scenes, strict=True)])
+        steps = progress.steps([*zip(plans, group_stats, strict=True)])
         return np.concatenate([plan.apply(*(image[part] for image in images)) for plan, (part, _) in steps])
 
     return Plan.covering(apply, plans)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FramePlan:
     """Everything decided about one frame. It denoises any region of that frame."""
 
-    encoding: Encoding
+    normalisation: Normalisation
     plan: Plan | None  # None if no channel has noise
 
     @classmethod
     def decide(
         cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
-    ) -> "Recipe":
-        encoding = choose_encoding(sample, noise, originals, strength)
-        return cls(encoding, _plan_groups(planner, encoding.scenes(sample)) if encoding.channels else None)
+    ) -> "FramePlan":
+        normalisation = fit_normalisation(sample, noise, originals, strength)
+        return cls(
+            normalisation,
+            _plan_groups(planner, normalisation.group_stats(sample)) if normalisation.channels else None,
+        )
 
     @property
     def footprint(self) -> tuple[int, int]:
@@ -84,19 +87,22 @@ class Recipe:
         return (
             (0, 1)
             if self.plan is None
-            else (self.plan.halo + self.encoding.halo + FILL_SIDE, math.lcm(self.plan.alignment, _GAP_GRID))
+            else (
+                self.plan.halo + self.normalisation.halo + FILL_SIDE,
+                math.lcm(self.plan.alignment, _GAP_GRID),
+            )
         )
 
     def apply(self, block: Arrays, out: np.ndarray, region: Region | None = None) -> None:
         """Denoise part of the frame. ``region`` is that of the block, if it is already at hand."""
         region = region or block.region()
-        encoded = self.encoding.encode(region)
-        planes = encoded.planes
+        normalised = self.normalisation.normalise(region)
+        planes = normalised.planes
         if self.plan is not None and _applying.get():
             guides = (Region.guide(guide)._replace(levels=region.levels) for guide in block.guides)
-            extra = (_thicken(self.encoding.encode(guide).planes, noise=0) for guide in guides)
+            extra = (_thicken(self.normalisation.normalise(guide).planes, 0) for guide in guides)
             planes = self.plan.apply(_thicken(planes), *extra)[:, : out.shape[1], : out.shape[2]]
-        self.encoding.decode(encoded._replace(planes=planes), region.values, out)
+        self.normalisation.restore(normalised._replace(planes=planes), region.values, out)
 
 
 def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
@@ -110,9 +116,9 @@ def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
     return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
 
 
-def _apply_in_bands(recipe: Recipe, frame: Arrays, out: np.ndarray) -> None:
+def _apply_in_bands(frame_plan: FramePlan, frame: Arrays, out: np.ndarray) -> None:
     """A large frame goes a band of rows at a time, which bounds every method's working memory."""
-    (halo, alignment), height = recipe.footprint, out.shape[1]
+    (halo, alignment), height = frame_plan.footprint, out.shape[1]
     halo += -halo % alignment
     count = max(1, min(math.ceil(out.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + THINNEST)))
     rows = math.ceil(height / count / alignment) * alignment
@@ -120,7 +126,7 @@ def _apply_in_bands(recipe: Recipe, frame: Arrays, out: np.ndarray) -> None:
         start = max(top - halo, 0)
         band = np.s_[:, start : top + rows + halo]
         result = out if count == 1 else np.empty(out[band].shape, out.dtype)
-        recipe.apply(frame.at(band), result)
+        frame_plan.apply(frame.at(band), result)
         if count > 1:
             out[:, top : top + rows] = result[:, top - start : top - start + rows]
 
@@ -133,8 +139,8 @@ def denoise_frames(
         frame, model = frames.at(index).with_levels(model_of_frame(noise, frames.image[index]))
         blocks = frame._replace(guides=()).map(excerpt)
         sample = blocks.region()
-        recipe = Recipe.decide(planner, sample, model, first_identical(frame.image), strength)
+        frame_plan = FramePlan.decide(planner, sample, model, first_identical(frame.image), strength)
         if blocks.image is frame.image:
-            recipe.apply(frame, out[index], sample)
+            frame_plan.apply(frame, out[index], sample)
         else:
-            _apply_in_bands(recipe, frame, out[index])
+            _apply_in_bands(frame_plan, frame, out[index])
