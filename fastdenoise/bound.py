@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import options
-from .arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from .arrays.axes import as_frames
+from .arrays.layout import ChannelAxis, as_image
 from .engines import groups
 from .engines.algebra import eigh, matmul
 from .engines.clusters import k_means
@@ -81,6 +82,7 @@ def denoising_bound(
     sigma: ArrayLike,
     *,
     neighbours: Literal["clean", "bm3d"] = "clean",
+    axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
     threads: int | None = None,
 ) -> float:
@@ -102,7 +104,7 @@ def denoising_bound(
         Of white Gaussian noise, in the image's units.
     neighbours : {"clean", "bm3d"}
         Find similar patches on the clean image, or on BM3D's estimate from a seeded noisy copy.
-    channel_axis, threads
+    axes, channel_axis, threads
         As for `denoise`.
 
     Returns
@@ -120,7 +122,7 @@ def denoising_bound(
     True
     """
     array, source = as_image(clean, "clean"), options.choice("neighbours", neighbours, ("clean", "bm3d"))
-    frames = to_frames(np.asarray(array, float), find_channel_axis(array.shape, channel_axis))
+    frames = as_frames(np.asarray(array, float), axes, channel_axis)
     sigmas = NoiseModel.white(sigma).sigma
     if len(sigmas) not in (1, frames.shape[-3]):
         raise ValueError(f"sigma has {len(sigmas)} values, but the image has {frames.shape[-3]} channel(s)")

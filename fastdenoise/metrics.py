@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import options
+from .arrays.axes import as_frames
 from .arrays.gaps import missing
-from .arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from .arrays.layout import ChannelAxis, as_image
 
 _SSIM_WINDOW, _SSIM_SIGMA = 11, 1.5
 
@@ -66,6 +67,7 @@ def ssim(
     estimate: ArrayLike,
     *,
     data_range: float | None = None,
+    axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
 ) -> float:
     """The mean structural similarity, with the Gaussian window of Wang et al. (2004).
@@ -76,8 +78,8 @@ def ssim(
         Images of one shape, at least 11x11. Windows with a missing pixel are left out.
     data_range : float, optional
         As for `psnr`.
-    channel_axis : int, None or "auto"
-        The axis of the channels. Channels and frames are averaged.
+    axes, channel_axis
+        As for `denoise`. Channels and frames are averaged.
 
     Returns
     -------
@@ -92,8 +94,7 @@ def ssim(
     from skimage.metrics import structural_similarity  # slow to import
 
     reference, result, peak = _prepare(clean, estimate, data_range)
-    axis = find_channel_axis(reference.shape, channel_axis)
-    reference, result = to_frames(reference, axis), to_frames(result, axis)
+    reference, result = (as_frames(image, axes, channel_axis) for image in (reference, result))
     if min(reference.shape[-2:]) < _SSIM_WINDOW:
         raise ValueError(f"clean must be at least {_SSIM_WINDOW}x{_SSIM_WINDOW} pixels for SSIM")
     settings = {"gaussian_weights": True, "sigma": _SSIM_SIGMA, "use_sample_covariance": False, "full": True}

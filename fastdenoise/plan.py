@@ -1,4 +1,4 @@
-"""The two steps of every method: decide once from a sample, then apply anywhere.
+"""The two steps of every method: plan once from a sample, then apply the plan to any block.
 
 Methods see *planes*: float32 ``(channels, rows, columns)``, finite, centred, in units of the noise's
 standard deviation, with the channels decorrelated and the one that has the most detail first.
@@ -26,7 +26,7 @@ class ImageStats:
     """Noise relative to contrast, as the sigma that it would be on a typical 0..255 photograph."""
     channels: int
     detailed_channels: int
-    """How many of the leading planes have detail that rivals the first one's."""
+    """How many of the leading planes have at least a tenth of the first one's detail."""
     spectra: np.ndarray | None
     """Each plane's noise spectrum, or None for white noise. What a method sees is white or nearly so."""
     read_sample: Callable[[], np.ndarray]
@@ -66,13 +66,13 @@ class Plan(NamedTuple):
     apply: Callable[..., np.ndarray]
     """Planes to denoised planes. It leaves its argument as it is."""
     halo: int
-    """How many pixels around a region affect its result."""
+    """How many pixels around a block affect its result."""
     alignment: int = 1
-    """A region gives the whole frame's result if it starts on a multiple of this."""
+    """A block gives the whole frame's result if it starts on a multiple of this."""
 
     @classmethod
     def covering(cls, apply: Callable[..., np.ndarray], parts: Sequence["Plan"]) -> "Plan":
-        """For an ``apply`` that runs these plans on the same region."""
+        """For an ``apply`` that runs these plans on the same block."""
         return cls(apply, max(part.halo for part in parts), math.lcm(*(part.alignment for part in parts)))
 
 

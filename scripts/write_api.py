@@ -18,7 +18,7 @@ INTRODUCTION = """# API
 - The result has the input's shape, type and units. The input is never changed. `sigma=0` returns a copy.
 - Scale and offset do not matter: `f(a * y + b, a * sigma)` is `a * f(y, sigma) + b`, up to rounding. Speckle and
   Rician noise have a true zero, so under them only scale does not.
-- A last axis of 1 to 4 is channels, and other leading axes are a stack. `channel_axis` overrides that.
+- A last axis of 1 to 4 is channels, and other leading axes are a stack. `axes` or `channel_axis` overrides that.
 - NaN, infinite and masked pixels come back as they were, and do not spread. So do constant fills of 8x8 or more,
   constant rows and columns, channels without noise such as alpha, and pixels over a thousand sigmas
   outside the image's range.

@@ -21,6 +21,14 @@ def noisy(clean, sigma=SIGMA, seed=0):
     return (clean + np.random.default_rng(seed).normal(0, 1, np.shape(clean)) * sigma).astype(np.float32)
 
 
+def worst_seam(result, whole, axis):
+    """The greatest shift of a whole line across ``axis``. Rounding may flip a threshold at a lone pixel.
+
+    The image's own ends are left out: there, a method that filters by FFT sees a little of its block's other end.
+    """
+    return np.median(abs(result - whole), 1 - axis)[64:-64].max()
+
+
 def rmse(a, b):
     return float(np.sqrt(np.mean((np.asarray(a, float) - np.asarray(b, float)) ** 2)))
 

@@ -1,14 +1,12 @@
-"""Axes that a file names, in any order."""
+"""Which axis of an array is which, and views of it in the one order that the rest of the package works in."""
 
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from .layout import ChannelAxis, checked_channel_axis, find_channel_axis
 
-from .layout import ChannelAxis, find_channel_axis
-
-_LETTERS = {
+_NAMES = {
     "Y": ("y", "lat", "latitude"),
     "X": ("x", "lon", "longitude"),
     "C": ("c", "channel", "band", "wavelength"),
@@ -17,47 +15,115 @@ _LETTERS = {
 }
 
 
-def _letter(name: str) -> str:
-    return next((letter for letter, names in _LETTERS.items() if name.lower() in names), "N")
+def checked_axes(axes: str | None, channel_axis: ChannelAxis) -> str | None:
+    """A user's letters in upper case, if they could describe some array."""
+    stated_channels = checked_channel_axis(channel_axis) != "auto"
+    if axes is None:
+        return None
+    if not isinstance(axes, str):
+        raise TypeError(
+            f'axes must be a string with a letter for each dimension, such as "ZYX", not {axes!r}'
+        )
+    if stated_channels:
+        raise ValueError("pass either axes or channel_axis, not both")
+    letters = axes.upper()
+    if unknown := sorted(set(letters) - {*_NAMES, "N"}):
+        raise ValueError(
+            f"axes={axes!r} has the letter {unknown[0]!r}, but the letters are Y, X, Z, T, C and N"
+        )
+    if repeated := [letter for letter in _NAMES if letters.count(letter) > 1]:
+        raise ValueError(f"axes={axes!r} repeats {repeated[0]}, and only N may be repeated")
+    if "Y" not in letters or "X" not in letters:
+        raise ValueError(f"axes={axes!r} must have both Y and X")
+    return letters
+
+
+def _letters_of_names(names: Sequence[str]) -> list[str]:
+    return [next((key for key, known in _NAMES.items() if name.lower() in known), "N") for name in names]
 
 
 class Axes(NamedTuple):
-    """How an array is viewed as ``(*stack, channels, rows, columns)``."""
+    """The numbers of an array's axes, by their roles."""
 
     shape: tuple[int, ...]
-    stack: tuple[int, ...]  # the numbers of the array's axes, as in the next fields
-    channels: tuple[int, ...]  # several are joined
-    plane: tuple[int, ...]
+    items: tuple[int, ...]  # along these, the images have nothing to do with each other
+    depth: tuple[int, ...]  # Z, or else T; or none
+    channels: tuple[int, ...]  # a TIFF may have two, which are joined
+    plane: tuple[int, ...]  # rows, then columns
 
     @classmethod
     def of(
-        cls, shape: tuple[int, ...], names: Sequence[str] | None, channel_axis: ChannelAxis = "auto"
+        cls,
+        shape: tuple[int, ...],
+        axes: str | None = None,
+        channel_axis: ChannelAxis = "auto",
+        names: Sequence[str] | None = None,
     ) -> "Axes":
-        """``channel_axis`` overrides the names. Where they say nothing, the array is taken as a bare one is."""
-        letters = [_letter(name) for name in names or "N" * len(shape)]
-        channels = [axis for axis, letter in enumerate(letters) if letter == "C"]
+        """``axes`` or ``channel_axis`` overrides the ``names`` in a file. A bare array's leading axes are items."""
+        if (stated := checked_axes(axes, channel_axis)) and len(stated) != len(shape):
+            raise ValueError(f"axes={axes!r} has {len(stated)} letters, but the shape is {shape}")
+        letters = [*stated] if stated else _letters_of_names(names or "N" * len(shape))
         if channel_axis != "auto" or set(letters) == {"N"}:
-            channels = [] if (axis := find_channel_axis(shape, channel_axis)) is None else [axis]
-        others = [axis for axis in range(len(shape)) if axis not in channels]
-        if len(others) < 2:  # spectra along a line are an image of their own
-            others, channels = [*range(len(shape))], []
-        # The plane is the named one. Failing that it is the last two axes, and time and depth only as a last resort.
-        ranked = sorted(others, key=lambda axis: (letters[axis] in "YX", letters[axis] == "N", axis))
-        plane = sorted(ranked[-2:])
-        return cls(shape, tuple(axis for axis in others if axis not in plane), tuple(channels), tuple(plane))
+            letters = ["N" if letter == "C" else letter for letter in letters]
+            if (channels := find_channel_axis(shape, channel_axis)) is not None:
+                letters[channels] = "C"
+        # A plane that is not named is the last axes that are free. Time, depth and channels are a last resort.
+        for letter in "XY":
+            if letter not in letters:
+                free = (axis for axis in range(len(shape)) if letters[axis] not in "XY")
+                letters[max(free, key=lambda axis: (letters[axis] == "N", letters[axis] != "C", axis))] = (
+                    letter
+                )
+
+        def find(letter: str) -> tuple[int, ...]:
+            return tuple(axis for axis, found in enumerate(letters) if found == letter)
+
+        depth, plane = (find("Z") + find("T"))[:1], (find("Y")[-1], find("X")[-1])
+        items = tuple(axis for axis in range(len(shape)) if axis not in (*depth, *find("C"), *plane))
+        return cls(shape, items, depth, find("C"), plane)
+
+    @property
+    def stack(self) -> tuple[int, ...]:
+        return self.items + self.depth
 
     @property
     def order(self) -> tuple[int, ...]:
-        return (*self.stack, *self.channels, *self.plane)
+        return self.stack + self.channels + self.plane
 
     @property
     def frames_shape(self) -> tuple[int, ...]:
-        stack, channels, plane = ([self.shape[axis] for axis in axes] for axes in self[1:])
+        stack, channels, plane = (
+            [self.shape[axis] for axis in axes] for axes in (self.stack, self.channels, self.plane)
+        )
         return (*stack, math.prod(channels), *plane)
 
     def to_frames(self, array: Any) -> Any:
-        return array.transpose(self.order).reshape(self.frames_shape)
+        """As ``(*stack, C, Y, X)``."""
+        ordered = array.transpose(self.order)
+        return ordered.reshape(self.frames_shape) if self.channels else ordered[..., None, :, :]
 
     def from_frames(self, frames: Any) -> Any:
-        ordered = frames.reshape([self.shape[axis] for axis in self.order])
-        return ordered.transpose(np.argsort(self.order).tolist())
+        ordered = (
+            frames.reshape([self.shape[axis] for axis in self.order])
+            if self.channels
+            else frames[..., 0, :, :]
+        )
+        return ordered.transpose([*map(self.order.index, range(len(self.shape)))])
+
+    def to_volumes(self, array: Any) -> Any:
+        """As ``(*items, C, Z, Y, X)``."""
+        frames = self.to_frames(array)
+        return frames.swapaxes(-4, -3) if self.depth else frames[..., None, :, :]
+
+    def from_volumes(self, volumes: Any) -> Any:
+        return self.from_frames(volumes.swapaxes(-4, -3) if self.depth else volumes[..., 0, :, :])
+
+
+def as_frames(array: Any, axes: str | None, channel_axis: ChannelAxis) -> Any:
+    """A user's array as ``(*stack, C, Y, X)``."""
+    return Axes.of(array.shape, axes, channel_axis).to_frames(array)
+
+
+def slices_of(volumes: Any) -> Any:
+    """``(*items, C, Z, Y, X)`` as frames. Z joins the stack, unless there is only one slice."""
+    return volumes[..., 0, :, :] if volumes.shape[-3] == 1 else volumes.swapaxes(-4, -3)

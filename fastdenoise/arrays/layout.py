@@ -1,6 +1,7 @@
 """Which axes are channels, rows and columns, and which a stack of frames."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +23,15 @@ def as_image(image: ArrayLike, name: str = "image", *, allow_complex: bool = Fal
 def is_lazy(array: object) -> bool:
     """Whether it is a Dask array, without importing Dask."""
     return type(array).__module__.startswith("dask.")
+
+
+def blockwise(
+    function: Callable[..., np.ndarray], first: Any, *others: Any, dtype: np.dtype | None = None
+) -> Any:
+    """Apply a function of pixels to arrays of one shape, chunk by chunk if they are lazy."""
+    if not is_lazy(first):
+        return function(first, *others)
+    return first.map_blocks(function, *(array.rechunk(first.chunks) for array in others), dtype=dtype)
 
 
 def check_image(array: Any, name: str = "image", *, allow_complex: bool = False) -> None:
@@ -49,7 +59,7 @@ def _implied_channel_axis(shape: tuple[int, ...]) -> int | None:
     if not has_channels and 2 * shape[-1] < min(shape[-3:-1]):
         raise ValueError(
             f"the last axis of shape {shape} could be channels or columns: "
-            "pass channel_axis=-1 for channels, or channel_axis=None for a stack"
+            "pass channel_axis=-1 for channels, channel_axis=None for a stack, or axes"
         )
     *stack, rows, columns = shape[: -1 if has_channels else None]
     if min(rows, columns) < THINNEST and any(
@@ -57,7 +67,7 @@ def _implied_channel_axis(shape: tuple[int, ...]) -> int | None:
     ):
         raise ValueError(
             f"the frames of shape {shape} would be {rows}x{columns}, which is thinner than a patch. Say which axes "
-            "are which: move the rows and columns last with np.moveaxis, or pass channel_axis to keep this order"
+            'are which, as in axes="YXZC"'
         )
     return len(shape) - 1 if has_channels else None
 
@@ -73,7 +83,7 @@ def find_channel_axis(shape: tuple[int, ...], channel_axis: ChannelAxis) -> int 
 
 
 def to_frames(image: Any, channel_axis: int | None) -> Any:
-    """A ``(*stack, channels, rows, columns)`` view."""
+    """A ``(*stack, C, Y, X)`` view of an array whose other axes are in that order already."""
     return image[..., None, :, :] if channel_axis is None else np.moveaxis(image, channel_axis, -3)
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from numpy.typing import DTypeLike
 
 from .. import options as checks
-from ..arrays.layout import ChannelAxis, checked_channel_axis
+from ..arrays.axes import checked_axes
+from ..arrays.layout import ChannelAxis
 from ..files import FORMATS, Reading
 from ..files.source import MAX_PIXELS
 from ..noise import Kind, NoiseModel, Sigma
@@ -55,6 +56,7 @@ def denoise_files(
     report: _PathLike | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
+    axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
     arrays: str | Iterable[str] | None = None,
     max_pixels: int = MAX_PIXELS,
@@ -88,6 +90,8 @@ def denoise_files(
         A JSON Lines file, to which each outcome is added.
     scheduler : str, optional
         The address of a Dask scheduler whose workers see the same files.
+    axes : str, optional
+        As for `denoise`. It overrides the names in a file.
     channel_axis : int, None or "auto"
         For NPY, FITS and Zarr, and for a TIFF that names no axes. Other formats state their own.
     arrays : str or iterable of str, optional
@@ -120,7 +124,9 @@ def denoise_files(
     series_denoiser.check()
     limit = None if threads is None else checks.integer("threads", threads, 1)
     names = (arrays,) if isinstance(arrays, str) else tuple(map(str, arrays or ()))
-    reading = Reading(checks.integer("max_pixels", max_pixels, 1), checked_channel_axis(channel_axis), names)
+    reading = Reading(
+        checks.integer("max_pixels", max_pixels, 1), checked_axes(axes, channel_axis), channel_axis, names
+    )
     task = FileTask(series_denoiser, reading, checks.flag("overwrite", overwrite), limit)
     if report is not None and (
         Path(report).suffix.lower() in FORMATS

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from .. import options
 from ..arrays import mosaic
+from ..arrays.layout import blockwise
 from ..boosting import BOOSTERS
 from ..files import FileError, Series
 from ..files.reserved import can_hold
@@ -23,7 +24,7 @@ from ..pipeline.measure import checked_map, is_map, settle_noise, stated_noise
 from ..pipeline.settings import Settings
 from ..presets import denoise
 
-_TRIAL_SIDE, _TRIAL_SIGMAS = 24, (25, 5, 100)
+_TRIAL_SIDE, _TRIAL_SIGMAS = 24, (25, 5, 100)  # of the image on which options are tried
 
 
 def _described(value: Any) -> Any:
@@ -37,14 +38,6 @@ def _described(value: Any) -> Any:
     return float(value) if isinstance(value, int | np.number) else value
 
 
-def _blockwise(function: Callable[..., Any], *arrays: Any) -> Any:
-    return (
-        function(*arrays)
-        if isinstance(arrays[0], np.ndarray)
-        else arrays[0].map_blocks(function, *arrays[1:])
-    )
-
-
 def _measurements(series: Series) -> Series:
     """The series without its alpha, and with its reserved values masked."""
 
@@ -52,7 +45,7 @@ def _measurements(series: Series) -> Series:
         frame = np.delete(series[index], series.alpha, axis=0) if series.alpha else series[index]
         if series.absent:
             frame = np.ma.array(frame, mask=np.broadcast_to(series.absent(), frame.shape))
-        return _blockwise(series.reserved.mask, frame) if series.reserved else frame
+        return blockwise(series.reserved.mask, frame) if series.reserved else frame
 
     channels, *plane = series.shape[-3:]
     return replace(series, shape=(*series.stack, channels - len(series.alpha), *plane), read=read)
@@ -67,7 +60,7 @@ def _storable(pixels: Any, measured: Any, series: Series, index: tuple[int, ...]
             pixels, np.maximum(series[index][series.alpha[0]], measured), dtype=pixels.dtype, casting="unsafe"
         )
     if series.reserved or series.absent:
-        pixels = _blockwise(series.reserved.avoid, pixels, measured)
+        pixels = blockwise(series.reserved.avoid, pixels, measured)
     if not series.alpha:
         return pixels
     whole = convert(series[index], series.dtype).astype(series.dtype)
@@ -123,9 +116,8 @@ class SeriesDenoiser:
     def function(self) -> Callable[..., Any]:
         if self.boost is None:
             return self._plain
-        denoiser = (
-            METHODS["bm3d"] if self._plain is denoise else self._plain
-        )  # the same, and it has tuned values
+        # The default call is built on `bm3d`, for which boosters have tuned values.
+        denoiser = METHODS["bm3d"] if self._plain is denoise else self._plain
         return functools.partial(BOOSTERS[self.boost], denoiser=denoiser, **self.boost_options)
 
     @property

@@ -76,7 +76,7 @@ class FileTask:
     ) -> Literal["done", "skipped", "failed"]:
         origin = {
             "input": records.digest(source.path),
-            "settings": f"{self.series_denoiser.fingerprint} {self.reading.channel_axis} {self.reading.arrays}",
+            "settings": f"{self.series_denoiser.fingerprint} {self.reading._replace(max_pixels=0)}",
         }
         if target.exists():
             if not (reason := records.why_not_current(target, origin)):

@@ -10,22 +10,21 @@ from numpy.typing import ArrayLike
 
 from .. import progress
 from ..arrays import mosaic
-from ..arrays.layout import as_image, find_channel_axis, from_frames, is_lazy, to_frames
+from ..arrays.layout import as_image, from_frames, to_frames
 from ..noise import NoiseModel, Sigma
 from ..noise.estimation.stack import model_of_frame
 from ..noise.place import Evened
-from ..pipeline.apply import empty_result
-from ..pipeline.arrange import Arrays, in_real_planes
+from ..pipeline.arrange import Arrays, Request, empty_result, slice_by_slice
+from ..pipeline.call import process
 from ..pipeline.channel import convert
-from ..pipeline.measure import settle_noise, sigma_frames
-from ..pipeline.settings import Settings, Shared
-from .problem import Denoiser, Problem, parameters_of
+from ..pipeline.settings import Shared
+from .problem import BoostProblem, Denoiser, black_box_axis, parameters_of
 
-Algorithm: TypeAlias = Callable[[Problem], Any]
+Algorithm: TypeAlias = Callable[[BoostProblem], Any]
 
 
 def _run_stabilised(
-    algorithm: Algorithm, problem: Problem, levels: np.ndarray | None, strength: float
+    algorithm: Algorithm, problem: BoostProblem, levels: np.ndarray | None, strength: float
 ) -> np.ndarray:
     """Frames of the estimate. Uneven noise is first made even, at its typical size in the caller's units."""
     noise, noisy = problem.noise, problem.noisy.copy()
@@ -70,15 +69,11 @@ def _plane_by_plane(denoiser: Denoiser, axis: int | None) -> Denoiser:
 
 
 def _boost_frames(
-    algorithm: Algorithm,
-    denoiser: Denoiser,
-    axis: int | None,
-    strength: float,
-    frames: Arrays,
-    noise: NoiseModel,
-    out: np.ndarray,
-) -> None:
+    algorithm: Algorithm, denoiser: Denoiser, frames: Arrays, noise: NoiseModel, request: Request
+) -> np.ndarray:
     """The black box sees the whole stack at once, unless its frames need models of their own."""
+    out, strength = empty_result(frames.image, request.dtype), request.settings.strength
+    axis = black_box_axis(request.axes, out.ndim)
     if noise.mosaic:
         denoiser, axis = _plane_by_plane(denoiser, axis), out.ndim - 3
     models = {index: model_of_frame(noise, frames.image[index]) for index in np.ndindex(out.shape[:-3])}
@@ -90,30 +85,23 @@ def _boost_frames(
     out[...] = convert(np.ma.getdata(frames.image), out.dtype)
     for at, model in progress.steps(parts):
         part, model = frames.at(at).with_levels(model)
-        problem = Problem.of(part, axis, model, denoiser, max(strength, 1))
-        if not strength or not problem.live.any():
+        problem = BoostProblem.of(part, axis, model, denoiser, max(strength, 1))
+        if not strength or not problem.has_noise.any():
             continue
         estimate = _run_stabilised(algorithm, problem, part.levels, max(strength, 1))
-        noisy, live = (to_frames(whole, axis) for whole in (problem.noisy, problem.live))
+        noisy, has_noise = (to_frames(whole, axis) for whole in (problem.noisy, problem.has_noise))
         for index, channel in problem.channels:
             for plane in ((*index, c) for c in (channel.index, *channel.copies)):
                 estimate[plane] = channel.finish(
-                    estimate[plane], noisy[plane], ~live[plane], max(1 - strength, 0), out.dtype
+                    estimate[plane], noisy[plane], ~has_noise[plane], max(1 - strength, 0), out.dtype
                 )
-        np.copyto(out[at], convert(estimate, out.dtype), "unsafe", where=live)
+        np.copyto(out[at], convert(estimate, out.dtype), "unsafe", where=has_noise)
+    return out
 
 
 def boost(
     algorithm: Algorithm, image: ArrayLike, sigma: Sigma, denoiser: Denoiser, shared: Shared
 ) -> np.ndarray:
-    """Run a booster under the contract."""
-    settings, array = Settings.of(shared), as_image(image, allow_complex=True)
-    axis = find_channel_axis(array.shape, settings.channel_axis)
-    levels = sigma_frames(np.asarray(sigma) if is_lazy(sigma) else sigma, array.shape, axis)
-    frames = Arrays(to_frames(array, axis), levels)
-    result, out = empty_result(array, settings.output_type(array))
-    with settings.running():
-        noise = settle_noise(frames.image, sigma, settings.noise)
-        step = functools.partial(_boost_frames, algorithm, denoiser, axis, settings.strength)
-        in_real_planes(step, frames, noise, to_frames(out, axis))
-    return result
+    """Run a booster through the pipeline. It needs the whole image in memory."""
+    step = slice_by_slice(functools.partial(_boost_frames, algorithm, denoiser))
+    return process(step, as_image(image, allow_complex=True), sigma, shared)

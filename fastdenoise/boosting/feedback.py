@@ -17,28 +17,28 @@ from ..methods import bm3d
 from ..noise import Sigma
 from ..pipeline import Shared, public
 from .call import boost
-from .problem import Denoiser, Problem
+from .problem import BoostProblem, Denoiser
 from .sure import Probe
 
-_Sequence: TypeAlias = Callable[[Problem, np.ndarray], Iterator[np.ndarray]]
+_Sequence: TypeAlias = Callable[[BoostProblem, np.ndarray], Iterator[np.ndarray]]
 _MOST_ITERATIONS = 30
-_WHITENESS_WINDOW = 15
-_LAGS = ((0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0))
+_WHITENESS_WINDOW = 15  # pixels along a side
+_LAGS = ((0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0))  # at which the residual's correlation is tested
 _WHITE_LIMIT = 16.8  # the 99th percentile of chi-squared with one degree per lag
 
 
-def _best_count(sequence: _Sequence, problem: Problem) -> int:
+def _best_count(sequence: _Sequence, problem: BoostProblem) -> int:
     """The length at which SURE stops falling."""
     probe = Probe(crop := problem.crop())
-    risks = map(probe.risk, sequence(crop, crop.noisy), sequence(crop, probe.nudged))
+    risks = map(probe.risk, sequence(crop, crop.noisy), sequence(crop, probe.perturbed))
     pairs = itertools.pairwise(itertools.islice(risks, _MOST_ITERATIONS))
     return 1 + sum(1 for _ in itertools.takewhile(lambda pair: pair[1] < pair[0] - 1e-4, pairs))
 
 
-def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Problem], np.ndarray]:
+def _until(sequence: _Sequence, iterations: int | None) -> Callable[[BoostProblem], np.ndarray]:
     given = options.given(iterations=iterations).get("iterations")
 
-    def algorithm(problem: Problem) -> np.ndarray:
+    def algorithm(problem: BoostProblem) -> np.ndarray:
         with progress.paused():
             count = given or _best_count(sequence, problem)
         estimates = sequence(problem, problem.noisy)
@@ -49,28 +49,28 @@ def _until(sequence: _Sequence, iterations: int | None) -> Callable[[Problem], n
     return algorithm
 
 
-def _twicing(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
+def _twicing(problem: BoostProblem, noisy: np.ndarray) -> Iterator[np.ndarray]:
     estimate = problem.denoise(noisy)
     while True:
         yield estimate
         estimate = estimate + problem.denoise(noisy - estimate)
 
 
-def _bregman(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
+def _bregman(problem: BoostProblem, noisy: np.ndarray) -> Iterator[np.ndarray]:
     restored = noisy
     while True:
         yield (estimate := problem.denoise(restored))
         restored = restored + (noisy - estimate)
 
 
-def _diffusion(problem: Problem, estimate: np.ndarray) -> Iterator[np.ndarray]:
+def _diffusion(problem: BoostProblem, estimate: np.ndarray) -> Iterator[np.ndarray]:
     while True:
         yield (estimate := problem.denoise(estimate))
 
 
-def _structure(problem: Problem, residual: np.ndarray) -> np.ndarray:
+def _structure(problem: BoostProblem, residual: np.ndarray) -> np.ndarray:
     """From 0 where the residual passes a local test of whiteness, towards 1 where it fails by far."""
-    scaled = to_frames(residual / problem.sigma * problem.live, problem.axis)
+    scaled = to_frames(residual / problem.sigma * problem.has_noise, problem.axis)
 
     def local_mean(values: np.ndarray) -> np.ndarray:
         return scipy.ndimage.uniform_filter(values, _WHITENESS_WINDOW, axes=(-2, -1))
@@ -80,7 +80,7 @@ def _structure(problem: Problem, residual: np.ndarray) -> np.ndarray:
     return from_frames(1 - _WHITE_LIMIT / np.maximum(statistic, _WHITE_LIMIT), problem.axis)
 
 
-def _whitening(problem: Problem, noisy: np.ndarray) -> Iterator[np.ndarray]:
+def _whitening(problem: BoostProblem, noisy: np.ndarray) -> Iterator[np.ndarray]:
     estimate = problem.denoise(noisy)
     while True:
         yield estimate

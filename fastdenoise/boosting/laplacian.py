@@ -11,17 +11,17 @@ from ..methods import nlm
 from ..noise import Sigma
 from ..pipeline import Shared, public
 from .call import boost
-from .problem import Denoiser, Problem
+from .problem import BoostProblem, Denoiser
 from .sure import Probe
 
-_RHOS = {"plain": (2.0, 5.0, 12.0), "weighted": (0.5, 1.0, 2.0)}
-_TOLERANCE = 0.002
+_RHOS = {"plain": (2.0, 5.0, 12.0), "weighted": (0.5, 1.0, 2.0)}  # the values that are tried on a crop
+_TOLERANCE = 0.002  # in sigmas: the RMS change at which the iteration has converged
 _MOST_ITERATIONS, _TRIAL_ITERATIONS = 60, 8
-_STALLED = 0.98
+_STALLED = 0.98  # a change that shrinks by less than this factor ends it too
 
 
 def _solve(
-    problem: Problem, weighted: bool, rho: float, iterations: int, tolerance: float, noisy: np.ndarray
+    problem: BoostProblem, weighted: bool, rho: float, iterations: int, tolerance: float, noisy: np.ndarray
 ) -> np.ndarray:
     """Richardson's iteration on ``(I + rho L) x = y`` or ``(W + rho L) x = W y``."""
     estimate = plain = problem.denoise(noisy)
@@ -76,7 +76,7 @@ def laplacian_regularize(
     fixed = None if rho is None else options.real("rho", rho, 0, 100, above=True)
     count = options.given(iterations=iterations).get("iterations")
 
-    def best_rho(crop: Problem) -> float:
+    def best_rho(crop: BoostProblem) -> float:
         probe = Probe(crop)
         with progress.paused():
             return min(
@@ -86,7 +86,7 @@ def laplacian_regularize(
                 ),
             )
 
-    def algorithm(problem: Problem) -> np.ndarray:
+    def algorithm(problem: BoostProblem) -> np.ndarray:
         return _solve(
             problem,
             weighted,

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arrays.axes import Axes
 from ..arrays.gaps import bridge, missing
 from ..arrays.layout import first_identical, from_frames, to_frames
 from ..arrays.sampling import excerpt
@@ -40,13 +41,24 @@ def parameters_of(denoiser: Denoiser) -> set[str]:
     return set(found)
 
 
+def black_box_axis(axes: Axes, dimensions: int) -> int | None:
+    """Where a black box finds the channels of frames with so many dimensions.
+
+    It gets the caller's own layout if only the channels are out of order. Otherwise they come last.
+    """
+    others = axes.stack + axes.plane
+    if not axes.channels:
+        return None
+    return dimensions - 1 if axes.depth or others != tuple(sorted(others)) else axes.channels[0]
+
+
 @dataclass(frozen=True)
-class Problem:
+class BoostProblem:
     """A noisy image as finite floats in the caller's units and layout, with the denoiser to call on it."""
 
     noisy: np.ndarray
-    live: np.ndarray  # bool, in the same shape: pixels that have noise to remove
-    axis: int | None
+    has_noise: np.ndarray  # bool, in the same shape: pixels that have noise to remove
+    axis: int | None  # of the channels
     noise: NoiseModel
     level: float  # as in `ImageStats`
     originals: list[int]  # for each channel, the first identical one
@@ -56,12 +68,12 @@ class Problem:
     @classmethod
     def of(
         cls, frames: Arrays, axis: int | None, noise: NoiseModel, denoiser: Denoiser, strength: float = 1.0
-    ) -> "Problem":
+    ) -> "BoostProblem":
         image = from_frames(frames.image, axis)
         if "channel_axis" in parameters_of(denoiser) and image.ndim > 2:
             denoiser = functools.partial(denoiser, channel_axis=axis)
         values = np.ma.getdata(image)
-        noisy, live = (
+        noisy, has_noise = (
             np.array(values, np.result_type(values, np.float32), order="C"),
             np.zeros(image.shape, bool),
         )
@@ -70,15 +82,20 @@ class Problem:
             frame = frames.at(index)
             originals = first_identical(frame.image)
             normalisation = fit_normalisation(frame.map(excerpt).region(), noise, originals, strength)
-            keep, alive = normalisation.normalise(frame.region()).keep, to_frames(live, axis)[index]
+            keep, frame_has_noise = (
+                normalisation.normalise(frame.region()).keep,
+                to_frames(has_noise, axis)[index],
+            )
             for channel in normalisation.channels:
-                alive[[channel.index, *channel.copies]] = True if keep is None else ~keep[channel.index]
+                frame_has_noise[[channel.index, *channel.copies]] = (
+                    True if keep is None else ~keep[channel.index]
+                )
                 channels.append((index, channel))
             for plane, source in zip(to_frames(noisy, axis)[index], frame.image, strict=True):
                 if (absent := missing(source)) is not None:
                     bridge(plane, absent)
             levels += [group.level for group in normalisation.groups] or [1.0]
-        return cls(noisy, live, axis, noise, float(np.median(levels)), originals, denoiser, channels)
+        return cls(noisy, has_noise, axis, noise, float(np.median(levels)), originals, denoiser, channels)
 
     @functools.cached_property
     def sigma(self) -> np.ndarray:
@@ -87,7 +104,7 @@ class Problem:
         return np.array([value or 1 for value in self.noise.sigma], self.noisy.dtype).reshape(shape)
 
     def denoise(self, image: np.ndarray, multiple: float = 1.0) -> np.ndarray:
-        """Call the black box, for this multiple of the noise. It gets a copy, which it may spoil."""
+        """Call the black box, for this multiple of the noise. It gets a copy, which it may overwrite."""
         sigma: Any = [multiple * value for value in self.noise.sigma]
         if self.noise.spectra and "noise" in inspect.signature(self.denoiser).parameters:
             sigma = replace(self.noise, sigma=tuple(sigma))  # our own methods take the whole model as sigma
@@ -105,16 +122,18 @@ class Problem:
         return result.astype(image.dtype)
 
     def mean_square(self, difference: np.ndarray) -> float:
-        """Over the live pixels, in units of the noise's variance."""
-        return float(np.mean((difference / self.sigma) ** 2, where=self.live, dtype=float))
+        """Over the pixels that have noise, in units of the noise's variance."""
+        return float(np.mean((difference / self.sigma) ** 2, where=self.has_noise, dtype=float))
 
-    def crop(self) -> "Problem":
+    def crop(self) -> "BoostProblem":
         """Blocks of the image, and a few frames of a stack, on which to try settings cheaply."""
-        frames, live = to_frames(self.noisy, self.axis), to_frames(self.live, self.axis)
+        frames, has_noise = to_frames(self.noisy, self.axis), to_frames(self.has_noise, self.axis)
         stack, area = frames.shape[:-3], math.prod(frames.shape[-2:])
         if math.prod(stack) * area <= 2 * _CROP_SIDE**2:
             return self
-        liveliest = np.unravel_index(live.sum((-3, -2, -1)).argmax(), stack)
-        parts = [excerpt(array[liveliest], _CROP_SIDE**2)[(None,) * len(stack)] for array in (frames, live)]
-        noisy, live = (np.ascontiguousarray(from_frames(part, self.axis)) for part in parts)
-        return replace(self, noisy=noisy, live=live) if live.any() else self
+        noisiest = np.unravel_index(has_noise.sum((-3, -2, -1)).argmax(), stack)
+        parts = [
+            excerpt(array[noisiest], _CROP_SIDE**2)[(None,) * len(stack)] for array in (frames, has_noise)
+        ]
+        noisy, has_noise = (np.ascontiguousarray(from_frames(part, self.axis)) for part in parts)
+        return replace(self, noisy=noisy, has_noise=has_noise) if has_noise.any() else self

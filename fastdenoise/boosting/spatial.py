@@ -12,24 +12,26 @@ from ..methods import nlm
 from ..noise import Sigma
 from ..pipeline import Shared, public
 from .call import boost
-from .problem import Denoiser, Problem
+from .problem import BoostProblem, Denoiser
 from .sure import Probe
 
 _CONTRAST, _SPREAD = 1.0, 3.0  # of the affinities, in sigmas and in pixels
-_SIDE, _STEP = 8, 4
-_SINKHORN_STEPS = 6
-_DIFFUSIONS, _TWICINGS = (0.25, 0.5, 1, 2, 4, 8, 24), (2, 3, 6, 16)
-_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_SIDE, _STEP = 8, 4  # of the patches, and between them
+_SINKHORN_STEPS = 6  # enough to make each patch's filter nearly symmetric, with rows that sum to 1
+_DIFFUSIONS, _TWICINGS = (0.25, 0.5, 1, 2, 4, 8, 24), (2, 3, 6, 16)  # how often a filter may be iterated
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the proposed change; SURE picks one
 _PATCHES_PER_BATCH = 512
 _POSITIONS = np.indices((_SIDE, _SIDE)).reshape(2, -1).T
-_APART = ((_POSITIONS[:, None] - _POSITIONS) ** 2).sum(2).astype(np.float32)
+_SQUARED_DISTANCES = ((_POSITIONS[:, None] - _POSITIONS) ** 2).sum(2).astype(np.float32)
 
 
 def filter_patches(noisy: np.ndarray, pilot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Estimates of ``(patches, pixels)`` with unit noise, and the risk of each."""
     affinity = np.exp(
         np.maximum(
-            -((pilot[:, :, None] - pilot[:, None]) ** 2) / _CONTRAST**2 - _APART / (2 * _SPREAD**2), -30
+            -((pilot[:, :, None] - pilot[:, None]) ** 2) / _CONTRAST**2
+            - _SQUARED_DISTANCES / (2 * _SPREAD**2),
+            -30,
         )
     )
     scale = np.ones_like(pilot)
@@ -65,16 +67,16 @@ def _refine_plane(noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
     return (sums[0] / sums[1])[_STEP:, _STEP:][: len(noisy), : noisy.shape[1]]
 
 
-def _estimates(problem: Problem, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _estimates(problem: BoostProblem, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The denoiser's result, and the change that SAIF proposes to it."""
     with progress.paused():
         pilot = problem.denoise(noisy)
     change = np.zeros_like(pilot)
-    frames, pilots, changes, live = (
-        to_frames(array, problem.axis) for array in (noisy, pilot, change, problem.live)
+    frames, pilots, changes, has_noise = (
+        to_frames(array, problem.axis) for array in (noisy, pilot, change, problem.has_noise)
     )
     sigmas = np.broadcast_to(problem.sigma.ravel(), frames.shape[-3])
-    for index in progress.steps([index for index in np.ndindex(frames.shape[:-2]) if live[index].any()]):
+    for index in progress.steps([index for index in np.ndindex(frames.shape[:-2]) if has_noise[index].any()]):
         centre, sigma = np.median(pilots[index]), sigmas[index[-1]]
         planes = [
             ((array[index] - centre) / sigma).clip(-1e6, 1e6).astype(np.float32) for array in (frames, pilots)
@@ -83,9 +85,11 @@ def _estimates(problem: Problem, noisy: np.ndarray) -> tuple[np.ndarray, np.ndar
     return pilot, change
 
 
-def _algorithm(problem: Problem) -> np.ndarray:
+def _algorithm(problem: BoostProblem) -> np.ndarray:
     probe = Probe(crop := problem.crop())
-    runs = [(crop, crop.noisy), (crop, probe.nudged), (problem, problem.noisy)][: 2 if crop is problem else 3]
+    runs = [(crop, crop.noisy), (crop, probe.perturbed), (problem, problem.noisy)][
+        : 2 if crop is problem else 3
+    ]
     results = [_estimates(*run) for run in progress.steps(runs)]
     share = min(
         _SHARES, key=lambda value: probe.risk(*(pilot + value * change for pilot, change in results[:2]))

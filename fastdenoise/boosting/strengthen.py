@@ -12,7 +12,7 @@ from ..methods import METHODS, bm3d
 from ..noise import Sigma
 from ..pipeline import Shared, public
 from .call import boost
-from .problem import Denoiser, Problem
+from .problem import BoostProblem, Denoiser
 from .sure import Probe
 
 # By method and noise level: rho, and the multiple of sigma that the denoiser is told.
@@ -22,14 +22,17 @@ TUNED: dict[str, dict[float, tuple[float, float]]] = {
     "ksvd": {5: (0.05, 1.0), 10: (0.2, 1.0), 25: (1.1, 1.05), 50: (2.8, 1.135), 90: (3.0, 1.13)},
     "nlm": {55: (0.0, 1.0), 56: (1.4, 1.11), 90: (2.4, 1.11)},
 }
+# For any other denoiser, these values are tried on a crop, for a few iterations.
 _RHOS = (0.3, 1.0)
 _MULTIPLES = (1.0, 1.15, 1.35)
 _TRIAL_ITERATIONS = 3
 _CLEAR_GAIN = 0.002  # of the noise's variance; a smaller one may be the estimate's own error
-_TOLERANCE = 0.002
+_TOLERANCE = 0.002  # in sigmas: the RMS change at which the recursion has converged
 _MOST_ITERATIONS = 50
 _TUNED_ITERATIONS = 6
-_STALLED = 0.9  # a nonlinear denoiser keeps flickering instead of converging
+_STALLED = (
+    0.9  # a change that shrinks by less than this factor ends it too: a nonlinear denoiser never settles
+)
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,15 @@ class Recursion:
     iterations: int
     tolerance: float | None
 
-    def run(self, problem: Problem, noisy: np.ndarray) -> np.ndarray:
+    def run(self, problem: BoostProblem, noisy: np.ndarray) -> np.ndarray:
         if self.rho == 0:
             return problem.denoise(noisy, self.multiple)
         tau = 2 / (2 + self.rho) if self.tau is None else self.tau
         estimate, change = noisy, np.inf
-        for turn in progress.steps(range(self.iterations)):
-            if turn == 0:  # the paper starts from zero; the plain result is closer, and has the same limit
+        for iteration in progress.steps(range(self.iterations)):
+            if (
+                iteration == 0
+            ):  # the paper starts from zero; the plain result is closer, and has the same limit
                 estimate = problem.denoise(noisy)
                 continue
             update = problem.denoise(noisy + self.rho * estimate, self.multiple) - (1 + self.rho) * estimate
@@ -57,7 +62,7 @@ class Recursion:
         return estimate
 
 
-def _tuned(problem: Problem, denoiser: Denoiser) -> tuple[float, float] | None:
+def _tuned(problem: BoostProblem, denoiser: Denoiser) -> tuple[float, float] | None:
     table = next((TUNED.get(name) for name, method in METHODS.items() if method is denoiser), None)
     if table is None:
         return None
@@ -68,7 +73,7 @@ def _tuned(problem: Problem, denoiser: Denoiser) -> tuple[float, float] | None:
 
 
 def _by_sure(
-    problem: Problem, template: Recursion, rho: float | None, multiple: float | None
+    problem: BoostProblem, template: Recursion, rho: float | None, multiple: float | None
 ) -> tuple[float, float]:
     """The best of a few settings, tried on a crop. With nothing fixed, no boost at all is among them."""
     crop = problem.crop()
@@ -148,7 +153,7 @@ def sos(
     limit = options.real("tolerance", tolerance) if tolerance is not None else None if count else _TOLERANCE
     options.choice("tuning", tuning, ("auto", "sure"))
 
-    def algorithm(problem: Problem) -> np.ndarray:
+    def algorithm(problem: BoostProblem) -> np.ndarray:
         recursion = Recursion(0.0, 1.0, tau, count or _MOST_ITERATIONS, limit)
         if rho is not None and multiple is not None:
             setting = rho, multiple

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import options
-from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from ..arrays.axes import Axes
+from ..arrays.layout import ChannelAxis, as_image, to_frames
 from ..engines.convolution import correlate
 from ..noise import Sigma
 from ..noise.estimate import measure
@@ -15,17 +16,17 @@ from ..noise.spectrum import colouring
 from ..pipeline.arrange import Arrays
 from ..pipeline.measure import is_map, settle_noise
 from ..pipeline.settings import Settings
-from .problem import Denoiser, Problem
+from .problem import BoostProblem, Denoiser, black_box_axis
 
-# In sigmas. Much less, and a denoiser's discrete choices turn the difference quotient into noise.
-_NUDGE = 0.1
+# In sigmas. With much less, jumps from a denoiser's thresholds and matches would swamp the derivative.
+_PERTURBATION = 0.1
 _STREAM = 0x5EED  # keeps the probe apart from test noise drawn with the same small seed
 
 
 class Probe:
     """One random direction, shared by all candidates so that its own error cancels in comparisons."""
 
-    def __init__(self, problem: Problem, seed: int = 0) -> None:
+    def __init__(self, problem: BoostProblem, seed: int = 0) -> None:
         self.problem = problem
         self.signs = np.empty(problem.noisy.shape, np.float32)
         channels = np.moveaxis(to_frames(self.signs, problem.axis), -3, 0)
@@ -38,18 +39,20 @@ class Probe:
             for channel, taps in zip(channels, colouring(spectra), strict=True):
                 for index in np.ndindex(channel.shape[:-2]):
                     channel[index] = correlate(channel[index][None], taps)[0]
-        self.nudged = problem.noisy + _NUDGE * problem.sigma * (self.signs * problem.live)
+        self.perturbed = problem.noisy + _PERTURBATION * problem.sigma * (self.signs * problem.has_noise)
 
-    def errors(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> np.ndarray:
-        """Each pixel's term, in units of its noise variance, from the results on ``noisy`` and ``nudged``."""
-        divergence = self.signs * (nudged_estimate - estimate) / self.problem.sigma / _NUDGE
+    def errors(self, estimate: np.ndarray, perturbed_estimate: np.ndarray) -> np.ndarray:
+        """Each pixel's term, in units of its noise variance, from the results on ``noisy`` and ``perturbed``."""
+        divergence = self.signs * (perturbed_estimate - estimate) / self.problem.sigma / _PERTURBATION
         return ((self.problem.noisy - estimate) / self.problem.sigma) ** 2 - 1 + 2 * divergence
 
-    def risk(self, estimate: np.ndarray, nudged_estimate: np.ndarray) -> float:
-        return float(np.mean(self.errors(estimate, nudged_estimate), where=self.problem.live, dtype=float))
+    def risk(self, estimate: np.ndarray, perturbed_estimate: np.ndarray) -> float:
+        return float(
+            np.mean(self.errors(estimate, perturbed_estimate), where=self.problem.has_noise, dtype=float)
+        )
 
     def risk_of(self, estimator: Callable[[np.ndarray], np.ndarray]) -> float:
-        return self.risk(estimator(self.problem.noisy), estimator(self.nudged))
+        return self.risk(estimator(self.problem.noisy), estimator(self.perturbed))
 
 
 def mc_sure(
@@ -58,22 +61,24 @@ def mc_sure(
     *,
     denoiser: Denoiser,
     seed: int = 0,
+    axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
     threads: int | None = None,
 ) -> float:
     """Estimate a denoiser's mean squared error from the noisy image alone (Monte-Carlo SURE).
 
     The estimate is ``mean((y - f(y))**2) - sigma**2 + 2 sigma**2 div f / N``, with the divergence taken from
-    one more call on a randomly nudged image. It assumes Gaussian noise of even strength, and is sensitive to ``sigma``.
+    one more call on a randomly perturbed image. It assumes Gaussian noise of even strength, and is
+    sensitive to ``sigma``.
 
     Parameters
     ----------
-    image, sigma, channel_axis, threads
+    image, sigma, axes, channel_axis, threads
         As for `denoise`. Missing and noiseless pixels are left out of the mean.
     denoiser : callable
         Any ``f(image, sigma)``.
     seed : int
-        Chooses the nudge.
+        Chooses the perturbation.
 
     Returns
     -------
@@ -91,16 +96,17 @@ def mc_sure(
     625
     """
     array = as_image(image)
-    axis = find_channel_axis(array.shape, channel_axis)
+    roles = Axes.of(array.shape, axes, channel_axis)
     options.given(seed=seed)
     if is_map(sigma):
         raise ValueError("sigma must not be a map here, as the estimate assumes noise of even strength")
     with Settings(threads=threads).running():
-        frames = to_frames(array, axis)
+        frames = roles.to_frames(array)
+        axis = black_box_axis(roles, frames.ndim)
         noise = measure(frames, None, is_mosaic=False) if sigma is None else settle_noise(frames, sigma, None)
-        problem = Problem.of(Arrays(frames), axis, replace(noise, places=None, by_frame=None), denoiser)
-        if not problem.live.any():
+        problem = BoostProblem.of(Arrays(frames), axis, replace(noise, places=None, by_frame=None), denoiser)
+        if not problem.has_noise.any():
             return 0.0
         probe = Probe(problem, seed)
-        errors = probe.errors(problem.denoise(problem.noisy), problem.denoise(probe.nudged))
-        return float(np.mean(errors * problem.sigma.astype(float) ** 2, where=problem.live))
+        errors = probe.errors(problem.denoise(problem.noisy), problem.denoise(probe.perturbed))
+        return float(np.mean(errors * problem.sigma.astype(float) ** 2, where=problem.has_noise))

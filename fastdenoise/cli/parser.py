@@ -145,6 +145,9 @@ def build_parser() -> argparse.ArgumentParser:
         )
         sub.add_argument("--threads", type=int, help="how many cores to use (default: all)")
         sub.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+        sub.add_argument(
+            "--axes", help="a letter for each dimension, from YXZTCN; it overrides the file's names"
+        )
         sub.add_argument("--channel-axis", type=axis, help='for NPY, FITS and Zarr: a number, or "none"')
         sub.add_argument(
             "--arrays",

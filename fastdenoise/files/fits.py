@@ -13,7 +13,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
 
-from ..arrays.layout import find_channel_axis, to_frames
+from ..arrays.axes import Axes
 from ..pipeline.channel import convert, dithered
 from .fits_sums import BLOCK, sums_in, update_sums
 from .names import ancillary_reason
@@ -97,7 +97,7 @@ class File(Source):
         self.units = self.opened.enter_context(
             fits.open(self.path, do_not_scale_image_data=True, uint=False, lazy_load_hdus=False)
         )
-        self.channel_axis = None if self.reading.channel_axis == "auto" else self.reading.channel_axis
+        self.axes_stated = bool(self.reading.axes) or self.reading.channel_axis != "auto"
         self._check_length()
         companions = {_text(unit, keyword) for unit in self.units for keyword in _POINTERS} - {""}
         self.numbers: dict[int, Part] = {}
@@ -137,15 +137,18 @@ class File(Source):
             reason = "another unit names it as its errors or its quality"
         else:
             reason = ancillary_reason(name, in_fits=True)
-        if reason and self.channel_axis is not None and len(unit.shape) == 2:  # a plane beside a colour cube
+        if reason and self.axes_stated and len(unit.shape) == 2:  # a plane beside a colour cube
             return Part(shown, reason=reason)
         return Part(shown, self._series(unit), reason)
 
-    def _axis(self, unit: Any) -> int | None:
-        return find_channel_axis(unit.shape, self.channel_axis)
+    def _axes(self, unit: Any) -> Axes:
+        """Unless the user says otherwise, a cube is a stack."""
+        return (
+            self.reading.axes_of(unit.shape) if self.axes_stated else Axes.of(unit.shape, channel_axis=None)
+        )
 
     def _frames(self, unit: Any) -> np.ndarray:
-        return to_frames(unit.data, self._axis(unit))
+        return self._axes(unit).to_frames(unit.data)
 
     def _series(self, unit: Any) -> Series:
         scale, zero, blank = _scaling(unit)
@@ -162,7 +165,7 @@ class File(Source):
             physical = stored * np.float64(scale) + zero
             return physical if blank is None else np.where(stored == blank, np.nan, physical)
 
-        shape = to_frames(np.broadcast_to(np.uint8(0), unit.shape), self._axis(unit)).shape
+        shape = self._axes(unit).frames_shape
         pattern = _text(unit, "BAYERPAT") or _text(self.units[0], "BAYERPAT")
         # Programs that develop a mosaic into three colours often leave the keyword in place.
         developed = shape[-3] > 1 or unit.shape[:-2] == (3,)
@@ -185,7 +188,7 @@ class File(Source):
                 if result.dtype.kind != "f":
                     raise FileError("its BLANK pixels need its own type, or a float type")
                 frame = np.where(absent, np.nan, frame)
-            to_frames(data, self._axis(unit))[index] = frame
+            self._axes(unit).to_frames(data)[index] = frame
         for keyword in ("BSCALE", "BZERO", "BLANK"):
             header.remove(keyword, ignore_missing=True)
         return data, header
@@ -265,7 +268,7 @@ class File(Source):
         stored = self._frames(unit)
         write_frames(
             file,
-            unit.shape,
-            self._axis(unit),
+            self._axes(unit),
+            stored.dtype,
             lambda index: _stored(unit, stored[index], series[index], result[index]),
         )

@@ -76,12 +76,12 @@ def _moved_index(segment: bytes, shift: int, first_length: int) -> bytes:
 
 class File(Source):
     def open(self) -> None:
-        self.refuse_channel_axis()
         self.data = self.path.read_bytes()
         try:
             self.image = image = JpegImagePlugin.JpegImageFile(io.BytesIO(self.data))
         except SyntaxError as error:
             raise FileError(f"it is damaged, or another format under a JPEG's name ({error})") from error
+        self.check_fixed_axes(len(image.getbands()))
         series = Series(
             (len(image.getbands()), image.height, image.width),
             np.dtype(np.uint8),

@@ -5,28 +5,33 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays.layout import check_image, find_channel_axis, to_frames
+from ..arrays.axes import Axes
+from ..arrays.layout import check_image
 from .raw import write_frames
 from .source import Metadata, Part, Process, Series, Source
 
 
-def _save(target: Path, series: Series, shape: tuple[int, ...], axis: int | None) -> None:
-    with target.open("wb") as file:
-        header = {"descr": np.lib.format.dtype_to_descr(series.dtype), "fortran_order": False, "shape": shape}
+def _save(target: Path, series: Series, axes: Axes) -> None:
+    with target.open("wb+") as file:
+        header = {
+            "descr": np.lib.format.dtype_to_descr(series.dtype),
+            "fortran_order": False,
+            "shape": axes.shape,
+        }
         np.lib.format.write_array_header_1_0(file, header)
-        write_frames(file, shape, axis, lambda index: series[index].astype(series.dtype, copy=False))
+        write_frames(file, axes, series.dtype, series.read)
 
 
 class File(Source):
     def open(self) -> None:
         array = np.lib.format.open_memmap(self.path, "r")
         check_image(array, "the array", allow_complex=True)
-        self.shape, self.axis = array.shape, find_channel_axis(array.shape, self.reading.channel_axis)
+        self.axes = self.reading.axes_of(array.shape)
 
         def read(index: tuple[int, ...]) -> np.ndarray:  # a fresh map lets go of the pages of earlier frames
-            return np.array(to_frames(np.lib.format.open_memmap(self.path, "r"), self.axis)[index])
+            return np.array(self.axes.to_frames(np.lib.format.open_memmap(self.path, "r"))[index])
 
-        self.parts.append(Part("image", Series(to_frames(array, self.axis).shape, array.dtype, read)))
+        self.parts.append(Part("image", Series(self.axes.frames_shape, array.dtype, read)))
         self.end = array.offset + array.nbytes
         if (
             self.path.stat().st_size > self.end
@@ -34,7 +39,7 @@ class File(Source):
             self.parts.append(Part("data after the array", reason="only the first array is denoised"))
 
     def rewrite(self, target: Path, process: Process) -> None:
-        _save(target, process(self.series[0]), self.shape, self.axis)
+        _save(target, process(self.series[0]), self.axes)
         with self.path.open("rb") as rest, target.open("ab") as file:
             rest.seek(self.end)
             shutil.copyfileobj(rest, file)
@@ -43,4 +48,4 @@ class File(Source):
 def write(target: Path, series: Series, process: Process, _: Metadata) -> None:
     channels, *plane = series.shape[-3:]
     shape = (*series.stack, *plane, *[channels] * (channels > 1))
-    _save(target, process(series), shape, len(shape) - 1 if channels > 1 else None)
+    _save(target, process(series), Axes.of(shape, channel_axis=-1 if channels > 1 else None))

@@ -108,7 +108,6 @@ def _for_png(series: Series, process: Process) -> Series:
 
 class File(Source):
     def open(self) -> None:
-        self.refuse_channel_axis()
         data = self.path.read_bytes()
         self.chunks, self.trailer = _split(data)
         self.by_name = {chunk.name: chunk.data for chunk in self.chunks}
@@ -127,6 +126,7 @@ class File(Source):
         self.keyed = channels in (1, 3) and len(self.by_name.get(b"tRNS", b"")) >= key_bytes
         self.widened = self.keyed or self.colour_type == _PALETTE
         channels += self.keyed
+        self.check_fixed_axes(channels)
         series = Series(
             (channels, height, width),
             np.dtype(np.uint16 if self.bits == 16 else np.uint8),

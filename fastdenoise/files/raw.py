@@ -6,25 +6,26 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ..arrays.axes import Axes
+
+_ZEROS = bytes(1 << 20)
+
 
 def write_frames(
-    file: BinaryIO,
-    shape: tuple[int, ...],
-    channel_axis: int | None,
-    frame_at: Callable[[tuple[int, ...]], np.ndarray],
+    file: BinaryIO, axes: Axes, dtype: np.dtype, frame_at: Callable[[tuple[int, ...]], np.ndarray]
 ) -> None:
-    """From the file's position on. Plain writes, as a full disk would kill a process that writes through a map."""
-    if channel_axis is None or channel_axis >= len(shape) - 3:
-        for index in np.ndindex(shape[: -2 if channel_axis is None else -3]):
-            frame = frame_at(index)
-            file.write(
-                np.moveaxis(frame, 0, 0 if channel_axis is None else channel_axis - len(shape)).tobytes()
-            )
+    """From the position of a file that is open for reading too, and up to the array's end."""
+    indices, count = np.ndindex(axes.frames_shape[:-3]), len(axes.stack)
+    if axes.stack == tuple(range(count)):  # the frames follow each other
+        for index in indices:
+            frame = frame_at(index) if axes.channels else frame_at(index)[0]
+            file.write(frame.transpose(np.argsort(axes.order[count:])).astype(dtype, copy=False).tobytes())
         return
-    # The planes of one frame lie apart. The last plane of the last frame ends the array.
-    start = file.tell()
-    for index in np.ndindex(shape[:channel_axis] + shape[channel_axis + 1 : -2]):
-        for channel, plane in enumerate(frame_at(index)):
-            place = np.ravel_multi_index((*index[:channel_axis], channel, *index[channel_axis:]), shape[:-2])
-            file.seek(start + int(place) * math.prod(shape[-2:]) * plane.itemsize)
-            file.write(plane.tobytes())
+    # The space is claimed first, as a full disk would kill a process that writes through a memory map.
+    start, size = file.tell(), math.prod(axes.shape) * dtype.itemsize
+    for done in range(0, size, len(_ZEROS)):
+        file.write(_ZEROS[: size - done])
+    file.flush()
+    for index in indices:  # a fresh map lets go of the pages of earlier frames
+        axes.to_frames(np.memmap(file, dtype, "r+", start, axes.shape))[index] = frame_at(index)
+    file.seek(start + size)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from ..arrays.axes import Axes
 from ..arrays.layout import ChannelAxis
 from .reserved import Reserved
 
@@ -28,10 +29,14 @@ class Reading(NamedTuple):
     """How the user wants files to be read."""
 
     max_pixels: int = MAX_PIXELS
+    axes: str | None = None
     channel_axis: ChannelAxis = "auto"
     arrays: Sequence[
         str
     ] = ()  # patterns for the names of the parts to denoise; by default the format decides
+
+    def axes_of(self, shape: tuple[int, ...], names: Sequence[str] | None = None) -> Axes:
+        return Axes.of(shape, self.axes, self.channel_axis, names)
 
     def check_frame(self, values: int, what: str = "a frame") -> None:
         if values > self.max_pixels:
@@ -131,9 +136,13 @@ class Source:
         """The images to denoise."""
         return [part.series for part in self.parts if part.series and part.reason is None]
 
-    def refuse_channel_axis(self) -> None:
+    def check_fixed_axes(self, channels: int) -> None:
+        """For a format whose axes cannot be otherwise."""
+        own = "YX" if channels == 1 else "YXC"
         if self.reading.channel_axis != "auto":
             raise FileError("it states its own axes, so channel_axis does not apply")
+        if (self.reading.axes or own).upper() != own:
+            raise FileError(f"its axes are {own}, and cannot be {self.reading.axes}")
 
     def is_named(self, part: Part, pattern: str) -> bool:
         return part.name == pattern or fnmatch.fnmatchcase(part.name, pattern)

@@ -101,7 +101,7 @@ class File(Source):
                 part.reason = "it is no image"
                 continue
             try:
-                axes = Axes.of(array.shape, store.dimension_names(array), self.reading.channel_axis)
+                axes = self.reading.axes_of(array.shape, store.dimension_names(array))
             except ValueError as error:
                 if part.reason is None and not self.reading.arrays:
                     raise FileError(f"{part.name}: {error}") from error

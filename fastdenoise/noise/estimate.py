@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from .. import options
 from ..arrays import mosaic
-from ..arrays.layout import ChannelAxis, as_image, find_channel_axis, is_lazy, to_frames
+from ..arrays.axes import Axes, as_frames
+from ..arrays.layout import ChannelAxis, as_image, is_lazy
 from ..arrays.sampling import in_memory, spread_frames
 from .estimation import explain
 from .estimation.frame import fit
@@ -47,7 +48,7 @@ def measure(frames: Any, kind: Kind | None, is_mosaic: bool) -> NoiseModel:
 
 
 def estimate_noise(
-    image: ArrayLike, *, kind: Kind | None = None, channel_axis: ChannelAxis = "auto"
+    image: ArrayLike, *, kind: Kind | None = None, axes: str | None = None, channel_axis: ChannelAxis = "auto"
 ) -> NoiseModel:
     """Estimate how an image's noise depends on brightness, frequency, channel, place and frame.
 
@@ -56,7 +57,7 @@ def estimate_noise(
 
     Parameters
     ----------
-    image, channel_axis
+    image, axes, channel_axis
         As for `denoise`.
     kind : {"white", "poisson-gaussian", "speckle", "rician"}, optional
         Estimate within this kind. By default the result is the simplest model that fits, and never Rician.
@@ -81,12 +82,14 @@ def estimate_noise(
     if kind is not None:
         options.choice("kind", kind, KINDS)
     array = as_image(image, allow_complex=True)
-    frames = to_frames(array, find_channel_axis(array.shape, channel_axis))
+    frames = as_frames(array, axes, channel_axis)
     model = measure(frames, kind, shows_mosaic(frames))
     return model if model.by_frame and model.by_frame.differ else replace(model, by_frame=None)
 
 
-def estimate_sigma(image: ArrayLike, *, channel_axis: ChannelAxis = "auto") -> float | tuple[float, ...]:
+def estimate_sigma(
+    image: ArrayLike, *, axes: str | None = None, channel_axis: ChannelAxis = "auto"
+) -> float | tuple[float, ...]:
     """Estimate the noise's typical standard deviation, in the image's own units.
 
     This is the ``sigma`` of `estimate_noise`. For real noise, leaving ``sigma`` out of a call does better than
@@ -94,7 +97,7 @@ def estimate_sigma(image: ArrayLike, *, channel_axis: ChannelAxis = "auto") -> f
 
     Parameters
     ----------
-    image, channel_axis
+    image, axes, channel_axis
         As for `denoise`.
 
     Returns
@@ -107,7 +110,7 @@ def estimate_sigma(image: ArrayLike, *, channel_axis: ChannelAxis = "auto") -> f
     >>> 24 < fd.estimate_sigma(noisy) < 27
     True
     """
-    model = estimate_noise(image, channel_axis=channel_axis)
-    if find_channel_axis(np.shape(image), channel_axis) is None:
+    model = estimate_noise(image, axes=axes, channel_axis=channel_axis)
+    if not Axes.of(np.shape(image), axes, channel_axis).channels:
         return float(np.mean(model.sigma))
     return (float(np.mean(model.sigma)),) if model.mosaic else model.sigma

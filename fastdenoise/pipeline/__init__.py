@@ -1,4 +1,4 @@
-"""What every method promises its caller, written once."""
+"""The one way from a user's array to a method and back. `call` lists the steps."""
 
 from .call import run
 from .settings import Shared, public

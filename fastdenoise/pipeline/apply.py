@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy
@@ -17,14 +16,13 @@ from ..arrays.sampling import excerpt
 from ..noise import NoiseModel
 from ..noise.estimation.stack import model_of_frame
 from ..plan import ImageStats, Plan, Planner
-from .arrange import Arrays
+from .arrange import Arrays, Request, empty_result
+from .blocks import Footprint, blocks_of
 from .correlated import plan_for
 from .fit_normalisation import fit_normalisation
 from .normalise import Normalisation
 
 _GAP_GRID = 4  # gaps are bridged on cells of 2 and 4 pixels
-_VALUES_PER_BAND = 1 << 23
-_HALOS_PER_BAND = 8  # at least, so that halos add a quarter to the work at most
 
 _applying: ContextVar[bool] = ContextVar("applying", default=True)
 
@@ -75,26 +73,21 @@ class FramePlan:
     def decide(
         cls, planner: Planner, sample: Region, noise: NoiseModel, originals: list[int], strength: float
     ) -> "FramePlan":
+        """``originals[c]`` is the first channel that is identical to channel ``c``."""
         normalisation = fit_normalisation(sample, noise, originals, strength)
-        return cls(
-            normalisation,
-            _plan_groups(planner, normalisation.group_stats(sample)) if normalisation.channels else None,
-        )
+        groups = normalisation.group_stats(sample)
+        return cls(normalisation, _plan_groups(planner, groups) if groups else None)
 
     @property
-    def footprint(self) -> tuple[int, int]:
-        """The halo and alignment that make a region's result the whole frame's."""
-        return (
-            (0, 1)
-            if self.plan is None
-            else (
-                self.plan.halo + self.normalisation.halo + FILL_SIDE,
-                math.lcm(self.plan.alignment, _GAP_GRID),
-            )
-        )
+    def footprint(self) -> Footprint:
+        """Along the rows, and along the columns."""
+        if self.plan is None:
+            return Footprint()
+        halo = self.plan.halo + self.normalisation.halo + FILL_SIDE
+        return Footprint(halo, math.lcm(self.plan.alignment, _GAP_GRID))
 
     def apply(self, block: Arrays, out: np.ndarray, region: Region | None = None) -> None:
-        """Denoise part of the frame. ``region`` is that of the block, if it is already at hand."""
+        """Normalise a block, denoise it and restore it into ``out``. ``region`` is the block's, if it is at hand."""
         region = region or block.region()
         normalised = self.normalisation.normalise(region)
         planes = normalised.planes
@@ -105,42 +98,21 @@ class FramePlan:
         self.normalisation.restore(normalised._replace(planes=planes), region.values, out)
 
 
-def empty_result(image: np.ndarray, dtype: np.dtype) -> tuple[Any, np.ndarray]:
-    """What the call will return, and the plain array inside it."""
-    if dtype.kind in "iu" and image.dtype.kind == "f" and not np.isfinite(np.ma.getdata(image)).all():
-        raise ValueError(f"dtype={dtype} cannot hold the image's NaN or infinite pixels")
-    out = np.empty(image.shape, dtype)
-    if not isinstance(image, np.ma.MaskedArray):
-        return out, out
-    fill_value = image.fill_value if dtype == image.dtype else None
-    return np.ma.MaskedArray(out, np.ma.getmask(image).copy(), fill_value=fill_value), out
-
-
-def _apply_in_bands(frame_plan: FramePlan, frame: Arrays, out: np.ndarray) -> None:
-    """A large frame goes a band of rows at a time, which bounds every method's working memory."""
-    (halo, alignment), height = frame_plan.footprint, out.shape[1]
-    halo += -halo % alignment
-    count = max(1, min(math.ceil(out.size / _VALUES_PER_BAND), height // (_HALOS_PER_BAND * halo + THINNEST)))
-    rows = math.ceil(height / count / alignment) * alignment
-    for top in progress.steps(range(0, height, rows)):
-        start = max(top - halo, 0)
-        band = np.s_[:, start : top + rows + halo]
-        result = out if count == 1 else np.empty(out[band].shape, out.dtype)
-        frame_plan.apply(frame.at(band), result)
-        if count > 1:
-            out[:, top : top + rows] = result[:, top - start : top - start + rows]
-
-
-def denoise_frames(
-    planner: Planner, strength: float, frames: Arrays, noise: NoiseModel, out: np.ndarray
-) -> None:
-    """Each frame of ``(*stack, channels, rows, columns)`` gets a plan of its own."""
+def denoise_frames(planner: Planner, frames: Arrays, noise: NoiseModel, request: Request) -> np.ndarray:
+    """Each frame of ``(*stack, C, Y, X)`` gets a plan of its own."""
+    out = empty_result(frames.image, request.dtype)
     for index in progress.steps(list(np.ndindex(out.shape[:-3]))):
         frame, model = frames.at(index).with_levels(model_of_frame(noise, frames.image[index]))
-        blocks = frame._replace(guides=()).map(excerpt)
-        sample = blocks.region()
-        frame_plan = FramePlan.decide(planner, sample, model, first_identical(frame.image), strength)
-        if blocks.image is frame.image:
-            frame_plan.apply(frame, out[index], sample)
-        else:
-            _apply_in_bands(frame_plan, frame, out[index])
+        sample = frame._replace(guides=()).map(excerpt).region()
+        plan = FramePlan.decide(
+            planner, sample, model, first_identical(frame.image), request.settings.strength
+        )
+        blocks = blocks_of(frame.image.shape, [plan.footprint] * 2)
+        if len(blocks) == 1:
+            plan.apply(frame, out[index], sample if sample.values.shape == frame.image.shape else None)
+            continue
+        for block in progress.steps(blocks):
+            part = frame.at(np.s_[:, *block.with_halo])
+            plan.apply(part, result := np.empty(part.image.shape, out.dtype))
+            out[index][:, *block.place] = result[:, *block.inside]
+    return out

@@ -1,42 +1,48 @@
-"""One call of a method, from the user's arguments to the user's result."""
+"""The steps of every call, whether of a method or a booster, and in memory or on Dask.
+
+1. `arrange`: name the axes, and view the data as ``(*items, C, Z, Y, X)``.
+2. `measure`: settle a noise model.
+3. `normalise`: finite float32 planes with unit white noise and decorrelated channels.
+4. Plan: the method chooses its parameters from a sample, and states its halo.
+5. `apply`: run the plan on each of the `blocks`.
+6. Restore the caller's units, type and layout.
+
+Steps 3 to 5 are taken for each slice, as every method is 2-D. A file streams its frames through these same steps.
+"""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays.layout import as_image, check_image, find_channel_axis, is_lazy, to_frames
+from ..arrays.axes import slices_of
+from ..arrays.layout import is_lazy
 from ..noise import Sigma
 from ..plan import Planner
-from .apply import denoise_frames, empty_result
-from .arrange import Arrays, in_real_planes
-from .measure import settle_noise, sigma_frames
+from .apply import denoise_frames
+from .arrange import Request, Step, arrange, in_callers_form, slice_by_slice
+from .measure import settle_noise
 from .settings import Settings, Shared
 
 
-def run(planner: Planner, image: Any, sigma: Sigma, shared: Shared, **guides: ArrayLike) -> np.ndarray:
-    """Denoise ``image``. Guides are further images of its shape, which reach the plan as further planes."""
+def process(step: Step, image: Any, sigma: Sigma, shared: Shared, **guides: ArrayLike) -> Any:
+    """Run ``step`` on the image as volumes, once its noise is settled."""
     settings = Settings.of(shared)
-    for name, guide in guides.items():
-        if np.shape(guide) != np.shape(image):
-            raise ValueError(f"{name} has shape {np.shape(guide)}, but the image has {np.shape(image)}")
-    if is_lazy(image):
-        from .lazy import run_lazily  # Dask is optional
-
-        check_image(image, allow_complex=True)
-        return run_lazily(planner, image, sigma, settings, list(guides.values()))
-
-    array = as_image(image, allow_complex=True)
-    axis = find_channel_axis(array.shape, settings.channel_axis)
-    others = (as_image(guide, name, allow_complex=array.dtype.kind == "c") for name, guide in guides.items())
-    frames = Arrays(array, None, tuple(others)).map(lambda whole: to_frames(whole, axis))
-    frames = frames._replace(
-        levels=sigma_frames(np.asarray(sigma) if is_lazy(sigma) else sigma, array.shape, axis)
-    )
-    result, out = empty_result(array, settings.output_type(array))
+    axes, volumes = arrange(image, sigma, settings, guides)
+    # The model is passed on its own, and Dask need not send the stated one along with each task.
+    request = Request(axes, replace(settings, noise=None), settings.output_type(volumes.image))
     with settings.running():
-        noise = settle_noise(frames.image, sigma, settings.noise)
-        step = functools.partial(denoise_frames, planner, settings.strength)
-        in_real_planes(step, frames, noise, to_frames(out, axis))
-    return result
+        noise = settle_noise(slices_of(volumes.image), sigma, settings.noise)
+        result = step(volumes, noise, request)
+    return in_callers_form(axes.from_volumes(result), image)
+
+
+def run(planner: Planner, image: Any, sigma: Sigma, shared: Shared, **guides: ArrayLike) -> Any:
+    """Denoise with a method. Guides are further images of the same shape, which reach its plan as further arguments."""
+    step = slice_by_slice(functools.partial(denoise_frames, planner))
+    if is_lazy(image):
+        from .lazy import denoise_lazily  # Dask is optional
+
+        step = functools.partial(denoise_lazily, planner, step)
+    return process(step, image, sigma, shared, **guides)

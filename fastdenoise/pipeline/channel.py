@@ -1,4 +1,4 @@
-"""The way from one channel of a user's pixels to unit noise, and back to a user's type."""
+"""One channel of a user's pixels: to noise of unit sigma, and back to the user's type."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,15 @@ from ..noise.kinds.response import LIGHT_RADIUS, Response
 
 _FINEST_NOISE = 1e-6  # of the contrast: float32 planes cannot hold anything finer
 _MODERATE = 1e30  # sums of larger values could overflow
-_COLOURS = 3
-_MANY_AT_FLOOR = 0.15  # of the pixels
+_COLOURS = 3  # this many channels that share their noise are taken for a camera's
+_MANY_AT_FLOOR = 0.15  # with a greater share of the pixels at the lowest value, the noise is one-sided
 # From this sigma on, in integer steps, the noise that a method leaves is enough to make rounding unbiased.
 # Counted photons reach that sigma at a mean of its square.
 _SELF_DITHERING = 4.0
 _BACKGROUND = 5.0  # in sigmas: a median this near to the darkest pixel is bare background
-_PLASTIC = 1.324717957  # its powers spread a dither evenly over any small area
+_PLASTIC = (
+    1.324717957  # the plastic number: steps of its inverse powers spread a dither evenly over any small area
+)
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Channel:
     index: int
     copies: tuple[int, ...]  # identical channels, which take this one's result
     response: Response | None  # applied first, if the noise depends on brightness
-    centre: float
-    sigma: float
-    bulk: tuple[float, float]  # the encoded range that holds nearly all pixels
+    centre: float  # the median, after the response; it is subtracted
+    sigma: float  # of the noise, after the response; values are divided by it
+    bulk: tuple[float, float]  # the normalised range from the 1st to the 99th percentile
     skewed: bool  # whether the noise is so far from Gaussian that methods shift its mean
     faint_below: float | None  # integer results under this are dithered, as rounding would change their light
 
@@ -55,18 +57,21 @@ class Channel:
                 response.is_skewed_at(median) or (many_at_minimum and response.keeps_mean),
                 response.zero,
             )
-        if zero is None:
+        if (
+            zero is None
+        ):  # a bare background stands for no light, if its noise is too fine to dither the rounding
             fine_noise = sigma < _SELF_DITHERING and (
                 many_at_minimum or median - darkest < _BACKGROUND * sigma
             )
             zero = darkest if fine_noise or (many_at_minimum and median == darkest) else None
-        # A camera's tone curve and compression have no zero of light to keep count from.
+        # A camera's values are not in proportion to light, so their mean is not worth a dither.
         faint_below = None if zero is None or len(noise.axes) == _COLOURS else zero + _SELF_DITHERING**2
         copies = tuple(c for c, first in enumerate(originals) if first == index != c)
         bulk = ((low - centre) / scale, (high - centre) / scale)
         return cls(index, copies, response, centre, scale, bulk, bool(skewed), faint_below)
 
     def limits(self, headroom: float) -> tuple[float, float]:
+        """Normalised values beyond these are outliers."""
         low, high = self.bulk
         return low - (high - low) / 2 - headroom, high + (high - low) / 2 + headroom
 
@@ -96,15 +101,17 @@ class Channel:
     def finish(
         self, values: np.ndarray, source: np.ndarray, kept: np.ndarray | bool, grain: float, dtype: np.dtype
     ) -> np.ndarray:
-        """Give a decoded plane its light and grain back, ready to `convert`. ``kept`` pixels are no samples."""
+        """Correct a restored plane's local mean, put back the share ``grain`` of the noise, and dither it if need be.
+
+        ``source`` is the input, and ``kept`` marks its gaps and outliers.
+        """
         if self.skewed or grain:
             removed = np.subtract(source, values, np.zeros_like(values), where=np.logical_not(kept))
-            if self.skewed:  # patches with few photons look most alike, so methods favour them
-                response = self.response
+            if self.skewed:  # patches with few photons look most alike, so methods favour them and lose light
                 lost = (
-                    local_mean(removed, LIGHT_RADIUS)
-                    if response is None
-                    else response.lost_light(removed, values)
+                    self.response.lost_light(removed, values)
+                    if self.response
+                    else local_mean(removed, LIGHT_RADIUS)
                 )
                 values += (1 - grain) * lost
             values += grain * removed

@@ -10,14 +10,14 @@ from ..engines.convolution import correlate
 from ..noise import spectrum
 from ..plan import ImageStats, Plan, Planner
 
-_COARSE_SHARE, _COARSE_NOISE = 0.7, 1.4
-_BLUR = 0.7
-_BLUR_RADIUS = 2
+_COARSE_SHARE = 0.7  # how far the lowest frequencies move towards the result at half the size
+_COARSE_NOISE = 1.4  # there, the method is told this multiple of the variance
+_BLUR, _BLUR_RADIUS = 0.7, 2  # of the Gaussian that picks out those frequencies, in pixels of half the size
 _BLOTCHY = 3.0  # noise with this much more coarse power than white noise outgrows a patch
 
 
 def _whitened(planner: Planner, stats: ImageStats, spectra: np.ndarray) -> Plan:
-    """Patches that are alike stay alike under a filter, and matching no longer follows the noise's own blobs."""
+    """Run the method on planes that a filter has given nearly white noise, so that it matches no blobs of noise."""
     forward, backward, remaining, gain = spectrum.Whitening.of(spectra)
     white = replace(
         stats,
@@ -52,13 +52,12 @@ def _add_smoothly(planes: np.ndarray, coarse: np.ndarray) -> None:
     bells /= bells.sum(1, keepdims=True)
     for y, x in np.ndindex(2, 2):
         target = planes[:, y::2, x::2]
-        target += correlate(coarse, _COARSE_SHARE * np.outer(bells[y], bells[x]))[
-            :, : target.shape[1], : target.shape[2]
-        ]
+        smooth = correlate(coarse, _COARSE_SHARE * np.outer(bells[y], bells[x]))
+        target += smooth[:, : target.shape[1], : target.shape[2]]
 
 
 def plan_for(planner: Planner, stats: ImageStats, scales: int = 2) -> Plan:
-    """A plan for any noise."""
+    """A plan for any noise. ``scales`` is how many more times the size may be halved."""
     if stats.spectra is None:
         return planner(stats)
     fine = _whitened(planner, stats, stats.spectra)

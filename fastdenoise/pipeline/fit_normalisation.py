@@ -1,4 +1,4 @@
-"""Settle a frame's encoding from a few thousand of its pixels."""
+"""Settle a frame's normalisation from a few thousand of its pixels."""
 
 import math
 
@@ -16,15 +16,15 @@ from .channel import Channel
 from .normalise import Group, Normalisation
 
 _POINTS = 2048
-_LEVELS = (1e-4, 120.0)
+_LEVELS = (1e-4, 120.0)  # the range of `ImageStats.level`
 _NOISELESS = 0.15  # of the noise in the other channels
-_DETAIL_SHIFT, _SHAPE_SHIFT = 2, 7
+_DETAIL_SHIFT, _SHAPE_SHIFT = 2, 7  # pixels this far apart differ by fine detail, and by whole objects
 _COLOURS = 3
 _ALPHA_SQUARES, _ALPHA_SIDE = 256, 6
-_FAINTEST_PLANE = 1e-4  # in variance
+_FAINTEST_PLANE = 1e-4  # added to each spectrum, as a mix of channels may have no noise at all
 # A ratio of the planes' variances. Demosaicing shares noise between channels, and stains do not.
 _SHARED_NOISE = 1.8
-_LONG_TAILS = 1.15  # Gaussian noise needs less of a margin
+_LONG_TAILS = 1.15  # a greater margin in the model means that the noise is far from Gaussian
 
 
 def _pixels(region: Region, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def _expected_sigma(noise: NoiseModel, values: np.ndarray) -> np.ndarray:
 
 
 def _assumed_spectra(noise: NoiseModel, mixes: np.ndarray) -> tuple[np.ndarray | None, bool]:
-    """What methods are told of each mix of channels, and whether they are a photograph's colours."""
+    """The spectrum to assume for each of the ``(planes, channels)`` mixes, and whether they are a photograph's."""
     spectra = noise.spectra_along(mixes)
     if spectra is None:
         return None, False
@@ -80,72 +80,72 @@ def _assumed_spectra(noise: NoiseModel, mixes: np.ndarray) -> tuple[np.ndarray |
     return spectra, photograph
 
 
+def _noisy_channels(
+    sample: Region,
+    points: tuple[np.ndarray, np.ndarray],
+    noise: NoiseModel,
+    originals: list[int],
+    strength: float,
+) -> list[Channel]:
+    """One for each set of identical channels that has noise to remove."""
+    values = _pixels(sample, *points)
+    sigma = np.broadcast_to(noise.sigma, len(values)) * (strength > 0)
+    measured_apart = noise.mosaic or (noise.estimated and len(noise.sigma) == len(sigma))
+    if len(sigma) > 1 and not measured_apart:
+        sigma = np.where(_noiseless(sample, *points, _expected_sigma(noise, values)), 0.0, sigma)
+    originals = [first if math.isclose(sigma[first], sigma[c]) else c for c, first in enumerate(originals)]
+    found = (Channel.of(c, originals, values[c], noise, strength) for c in sorted(set(originals)) if sigma[c])
+    return [*filter(None, found)]
+
+
+def _group(
+    planes: slice, noise: NoiseModel, mixes: np.ndarray, detailed: int, values: np.ndarray
+) -> tuple[Group, np.ndarray]:
+    """A group of these ``(planes, channels)`` mixes, and the sigma of each. ``values`` are its normalised channels'."""
+    spectra, photograph = _assumed_spectra(noise, mixes)
+    scale = np.ones(len(mixes)) if spectra is None else np.sqrt(spectra.mean((1, 2)))
+    contrast = math.sqrt(max(values.var(1).mean() - 1, 1e-6))  # without the noise's own variance of 1
+    level = min(max(TYPICAL_CONTRAST * scale[0] / contrast, _LEVELS[0]), _LEVELS[1])
+    long_tails = photograph or bool(
+        noise.margins and (noise.shares(mixes) @ noise.margins).max() > _LONG_TAILS
+    )
+    spectra = None if spectra is None else spectra / scale[:, None, None] ** 2
+    return Group(planes, level, detailed, spectra, photograph, long_tails), scale
+
+
 def fit_normalisation(
     sample: Region, noise: NoiseModel, originals: list[int], strength: float = 1.0
 ) -> Normalisation:
     """``originals[c]`` is the first channel identical to channel ``c``."""
     y, x = sample_points(sample, _POINTS)
-    values = _pixels(sample, y, x)
-    sigma = np.broadcast_to(noise.sigma, len(values)) * (strength > 0)
-    judged = noise.mosaic or (
-        noise.estimated and len(noise.sigma) == len(sigma)
-    )  # channel by channel, already
-    if len(sigma) > 1 and not judged:
-        sigma = np.where(_noiseless(sample, y, x, _expected_sigma(noise, values)), 0.0, sigma)
-    originals = [
-        first if math.isclose(sigma[first], sigma[index]) else index for index, first in enumerate(originals)
-    ]
-    found = (
-        Channel.of(index, originals, values[index], noise, strength)
-        for index in sorted(set(originals))
-        if sigma[index]
-    )
-    if not (channels := list(filter(None, found))):
+    if not (channels := _noisy_channels(sample, (y, x), noise, originals, strength)):
         return Normalisation((), np.eye(0), np.ones(0))
+    indices = np.array([channel.index for channel in channels])
 
-    def bulk_of(pixels: np.ndarray) -> np.ndarray:
-        normalised = np.array([c.normalise(pixels[c.index]).clip(*c.bulk) for c in channels])
-        return np.where(np.isnan(normalised), 0, normalised)
+    def normalised(shift: int) -> np.ndarray:
+        """``(channels, points)``, without outliers or gaps."""
+        pixels = _pixels(sample, y + shift, x + shift)
+        clipped = np.array([c.normalise(pixels[c.index]).clip(*c.bulk) for c in channels])
+        return np.where(np.isnan(clipped), 0, clipped)
 
     def differences(shift: int) -> np.ndarray:
-        detail = normalised - bulk_of(_pixels(sample, y + shift, x + shift))
-        if sample.levels is not None:
-            detail /= np.maximum(sample.levels[:, y, x][[c.index for c in channels]], 1)
-        return detail
+        levels = 1 if sample.levels is None else np.maximum(sample.levels[:, y, x][indices], 1)
+        return (values - normalised(shift)) / levels
 
-    normalised = bulk_of(values)
-    several = len(channels) > 1
-    members = mixing.related_groups(differences(_SHAPE_SHIFT)) if several else [np.zeros(1, int)]
-    detail = differences(_DETAIL_SHIFT) if several else normalised
-    groups, rotations, scales, start = [], [], [], 0
-    for group in members:
-        rotation, detailed = mixing.principal_axes(detail[group]) if len(group) > 1 else (np.eye(1), 1)
-        mixes = np.zeros((len(group), len(sigma)))
-        mixes[:, [channels[member].index for member in group]] = rotation
-        spectra, photograph = _assumed_spectra(noise, mixes)
-        scale = np.ones(len(group)) if spectra is None else np.sqrt(spectra.mean((1, 2)))
-        level = TYPICAL_CONTRAST * scale[0] / math.sqrt(max(normalised[group].var(1).mean() - 1, 1e-6))
-        groups.append(
-            Group(
-                slice(start, start := start + len(group)),
-                min(max(level, _LEVELS[0]), _LEVELS[1]),
-                detailed,
-                None if spectra is None else spectra / scale[:, None, None] ** 2,
-                photograph,
-                photograph
-                or bool(noise.margins and (noise.shares(mixes) @ noise.margins).max() > _LONG_TAILS),
-            )
+    values, several = normalised(0), len(channels) > 1
+    related = mixing.related_groups(differences(_SHAPE_SHIFT)) if several else [np.zeros(1, int)]
+    detail = differences(_DETAIL_SHIFT) if several else values
+    groups, rotation, scales, start = [], np.zeros((len(channels),) * 2), np.empty(len(channels)), 0
+    for members in related:
+        planes = slice(start, start := start + len(members))
+        rotation[planes, planes], detailed = (
+            mixing.principal_axes(detail[members]) if len(members) > 1 else (1, 1)
         )
-        rotations.append(rotation)
-        scales.append(scale)
-    rotation = np.zeros((len(channels),) * 2)
-    for planes, block in zip(groups, rotations, strict=True):
-        rotation[planes.planes, planes.planes] = block
+        mixes = np.zeros((len(members), len(sample.values)))
+        mixes[:, indices[members]] = rotation[planes, planes]
+        group, scales[planes] = _group(planes, noise, mixes, detailed, values[members])
+        groups.append(group)
+    ordered = tuple(channels[member] for member in np.concatenate(related))
     return Normalisation(
-        tuple(channels[member] for member in np.concatenate(members)),
-        rotation,
-        np.concatenate(scales),
-        tuple(groups),
-        max(1 - strength, 0),
-        sample.levels is not None,
+        ordered, rotation, scales, tuple(groups), max(1 - strength, 0), sample.levels is not None
     )

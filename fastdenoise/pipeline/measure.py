@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import mosaic
-from ..arrays.layout import is_lazy, to_frames
+from ..arrays.layout import is_lazy
 from ..noise import Kind, NoiseModel, Sigma
 from ..noise.estimate import measure, shows_mosaic
 from ..noise.model import per_channel
-from .arrange import describes_grid
 
 _FEWEST_PIXELS_TO_JUDGE = 64
+_CALLERS_LEVEL = (
+    6  # above `settle_noise` come `process`, `run` or `boost`, the public function and its caller
+)
 _JUDGED_SIDE = 48
 _MEDIAN_STEP = 1.349  # of the mixed second difference, for white noise with a sigma of 1
 _FAR_TOO_SMALL, _ABOUT = 40, 3  # factors in sigma
@@ -40,22 +42,9 @@ def checked_map(sigma: Any) -> Any:
     return values
 
 
-def sigma_frames(sigma: Sigma, shape: tuple[int, ...], axis: int | None) -> Any:
-    """A map of sigma, arranged like the frames of an image of this shape; None if ``sigma`` is no map."""
-    if not is_map(sigma):
-        return None
-    values, frames = checked_map(sigma), to_frames(np.broadcast_to(0, shape), axis).shape
-    try:
-        if values.ndim == len(shape):
-            return to_frames(np.broadcast_to(values, shape), axis)
-        if values.shape == frames[-2:]:  # one plane, for every frame and channel
-            return np.broadcast_to(values, frames)
-    except ValueError:
-        pass
-    raise ValueError(
-        f"sigma has shape {values.shape}, but a map must have the shape {frames[-2:]} of one plane, "
-        f"or as many dimensions as the image and broadcast to its shape {shape}"
-    )
+def describes_grid(noise: NoiseModel) -> bool:
+    """Whether the model holds only for the pixels as they lie, and not for colour planes split from them."""
+    return bool(noise.spectra or noise.places or noise.by_frame)
 
 
 def stated_noise(sigma: Sigma, noise: NoiseModel | Kind | None) -> NoiseModel | Kind | None:
@@ -130,5 +119,7 @@ def _warn_about_units(image: np.ndarray, noise: NoiseModel) -> None:
         problem = f"its values span only {span:g}"
     if problem:
         warnings.warn(
-            f"sigma={sigma:g} is in the image's own units, and {problem}", UserWarning, stacklevel=5
+            f"sigma={sigma:g} is in the image's own units, and {problem}",
+            UserWarning,
+            stacklevel=_CALLERS_LEVEL,
         )

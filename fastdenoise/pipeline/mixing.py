@@ -1,14 +1,16 @@
-"""Which channels are denoised together, and the mixes of them that gather their detail."""
+"""Which channels are denoised together, and the mixes of them that gather their detail in the fewest planes."""
 
 import numpy as np
 import scipy
 
 _NOISE = 2  # the variance of the difference of two pixels with unit noise
-_CLEAR_DETAIL, _FAINT_CORRELATION = 0.3, 0.3
-_STRONG_DETAIL = 4.0
+# Detail is the variance of differences beyond the noise's. Channels are told apart only if all have clear detail,
+# or one has strong detail.
+_CLEAR_DETAIL, _STRONG_DETAIL = 0.3, 4.0
 _FEWEST_POINTS = 2048
-_CLEAR_ERRORS = 4.5
-_RIVAL_DETAIL = 0.1
+# Channels are related if their detail has this correlation, and it is this many standard errors above none.
+_FAINT_CORRELATION, _CLEAR_ERRORS = 0.3, 4.5
+_RIVAL_DETAIL = 0.1  # of the strongest axis's: an axis with more counts as strong
 
 
 def covariance(differences: np.ndarray) -> np.ndarray:
@@ -23,9 +25,8 @@ def related_groups(differences: np.ndarray) -> list[np.ndarray]:
     shared = covariance(differences)
     detail = (shared.diagonal() - _NOISE).clip(0)
     # Faint or few differences cannot show that channels are unrelated, and there is little to print then.
-    if (detail.min() < _CLEAR_DETAIL and detail.max() < _STRONG_DETAIL) or differences.shape[
-        1
-    ] < _FEWEST_POINTS:
+    faint = detail.min() < _CLEAR_DETAIL and detail.max() < _STRONG_DETAIL
+    if faint or differences.shape[1] < _FEWEST_POINTS:
         return [np.arange(len(shared))]
     errors = np.sqrt(np.outer(shared.diagonal(), shared.diagonal()) / differences.shape[1])
     related = abs(shared) > np.maximum(

@@ -1,4 +1,4 @@
-"""The way from a user's frame to the planes that methods see, and back."""
+"""From a user's frame to the planes that methods see, and back."""
 
 import functools
 import math
@@ -14,18 +14,18 @@ from ..plan import ImageStats
 from .channel import Channel, convert
 
 _HEADROOM = 1000.0  # in sigmas: pixels further outside the bulk would swamp float32 sums
-_LEARNING_HEADROOM = 4.0
-_PIXELS_PER_BLOCK = 1 << 17  # conversions run on blocks that stay in the cache
+_LEARNING_HEADROOM = 4.0  # likewise for the sample that a method learns from, which outliers would skew
+_PIXELS_PER_STRIP = 1 << 17  # conversions run on strips of rows that stay in the processor's cache
 
 
-def _row_blocks(plane: np.ndarray) -> list[slice]:
-    rows = math.ceil(_PIXELS_PER_BLOCK / plane.shape[1])
+def _strips(plane: np.ndarray) -> list[slice]:
+    rows = math.ceil(_PIXELS_PER_STRIP / plane.shape[1])
     return [slice(top, top + rows) for top in range(0, len(plane), rows)]
 
 
 def _mix(planes: np.ndarray, matrix: np.ndarray) -> None:
     if (matrix != np.eye(len(matrix))).any():
-        for rows in _row_blocks(planes[0]):
+        for rows in _strips(planes[0]):
             planes[:, rows] = np.einsum("ij,jyx->iyx", matrix.astype(np.float32), planes[:, rows])
 
 
@@ -49,7 +49,7 @@ class Normalised(NamedTuple):
 @dataclass(frozen=True)
 class Normalisation:
     channels: tuple[Channel, ...]  # those with noise to remove; the others pass through
-    rotation: np.ndarray  # orthogonal, so that independent noise stays so
+    rotation: np.ndarray  # (planes, channels): orthogonal, so that independent noise stays so
     scales: np.ndarray  # the noise's standard deviation in each rotated plane
     groups: tuple[Group, ...] = ()
     grain: float = 0.0  # the share of what was removed that is put back
@@ -60,6 +60,7 @@ class Normalisation:
         return LIGHT_RADIUS * any(channel.skewed for channel in self.channels) + place.HALO * self.uneven
 
     def group_stats(self, sample: Region) -> list[tuple[slice, ImageStats]]:
+        """For each group, its planes and what a method may know of them."""
         read = functools.cache(lambda: self.normalise(sample, _LEARNING_HEADROOM).planes)
 
         def stats(group: Group) -> ImageStats:
@@ -81,12 +82,13 @@ class Normalisation:
         keep, evened = None if region.gaps is None else region.gaps.copy(), None
         for channel, plane in zip(self.channels, planes, strict=True):
             low, high = channel.limits(headroom)
-            for rows in _row_blocks(plane):
+            for rows in _strips(plane):
                 normalised = channel.normalise(region.values[channel.index, rows])
+                # Where the noise is stronger than is typical, so are the values that it reaches.
                 room = (
                     0
                     if region.levels is None
-                    else _HEADROOM * float(region.levels[channel.index, rows].max())
+                    else _HEADROOM * region.levels[channel.index, rows].max().item()
                 )
                 if not low - room <= normalised.min() <= normalised.max() <= high + room:
                     keep = np.zeros(region.values.shape, bool) if keep is None else keep
@@ -104,7 +106,7 @@ class Normalisation:
         return Normalised(planes, keep, evened)
 
     def restore(self, denoised: Normalised, source: np.ndarray, out: np.ndarray) -> None:
-        """Write denoised planes into ``out``, and ``source`` where they do not apply. Spoils the planes."""
+        """Write denoised planes into ``out``, and ``source`` where they do not apply. It overwrites the planes."""
         planes, keep, evened = denoised
         _mix(planes, self.rotation.T * self.scales)
         if evened is not None:
@@ -112,7 +114,7 @@ class Normalisation:
         untouched = set(range(len(source)))
         for channel, plane in zip(self.channels, planes, strict=True):
             dither = channel.faint_below is not None and out.dtype.kind != "f"
-            for rows in [slice(None)] if channel.skewed or dither else _row_blocks(plane):
+            for rows in [slice(None)] if channel.skewed or dither else _strips(plane):
                 at = (channel.index, rows)
                 values = channel.restore(plane[rows], source.dtype, out.dtype)
                 kept = False if keep is None else keep[at]

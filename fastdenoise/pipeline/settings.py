@@ -21,6 +21,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 class Shared(TypedDict, total=False):
     noise: NoiseModel | Kind | None
     strength: float
+    axes: str | None
     channel_axis: ChannelAxis
     dtype: DTypeLike | None
     threads: int | None
@@ -33,6 +34,7 @@ class Settings:
 
     noise: NoiseModel | Kind | None = None
     strength: float = 1.0
+    axes: str | None = None
     channel_axis: ChannelAxis = "auto"
     dtype: DTypeLike | None = None
     threads: int | None = None
@@ -98,8 +100,12 @@ _TRAILING = """noise : NoiseModel or {"white", "poisson-gaussian", "speckle", "r
 strength : float
     Below 1, that share of the noise is removed and the rest stays as even grain. Above 1, the noise is taken
     to be that many times stronger.
+axes : str, optional
+    A letter for each dimension, in any order: ``Y`` and ``X`` for the plane, ``Z`` for depth, ``T`` for time, ``C`` for
+    channels, and ``N``, which may be repeated, for independent items. ``Z`` and ``T`` are denoised plane by plane.
 channel_axis : int, None or "auto"
-    The axis of the channels, or None for none. By default it is a last axis of 1 to 4.
+    Instead of ``axes``: the axis of the channels, or None for none. By default it is a last axis of 1 to 4. The last
+    two of the others are the plane.
 dtype : dtype, optional
     The result's type, by default the image's. Floats are not clipped. Integers are rounded and saturated, but
     faint counts are dithered, as rounding would change their brightness.

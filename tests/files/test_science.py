@@ -165,7 +165,7 @@ def test_missing_values_as_xarray_and_cf_state_them(tmp_path, dtype, attributes)
     assert_array_equal(zarr.open(through(path))[:], expected.filled(-9999))
 
 
-@pytest.mark.parametrize("names", [("y", "x", "time"), ("Lat", "band", "Lon"), ("x", "y", "sample")])
+@pytest.mark.parametrize("names", [("y", "x", "time"), ("Lat", "band", "Lon"), ("y", "x", "sample")])
 def test_dimension_names_decide_the_axes(tmp_path, names):
     planes, axis = STACK.reshape(12, 24, 32), 1 if "band" in names else 2
     zarr.create_array(path := tmp_path / "a.zarr", data=np.moveaxis(planes, 0, axis), dimension_names=names)

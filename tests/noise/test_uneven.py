@@ -8,7 +8,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 import fastdenoise as fd
 from fastdenoise.noise.place import LevelMap
-from fastdenoise.pipeline import lazy
+from fastdenoise.pipeline import blocks, lazy
 from tests import scenes
 from tests.images import colour, decibels_worse, grey, noisy, rmse
 
@@ -123,7 +123,7 @@ def test_a_level_by_frame_is_measured_afresh_and_a_steady_one_is_not():
 @pytest.mark.parametrize("whole_frames", [True, False])
 @pytest.mark.parametrize("case", ["map", "lazy map", "place", "frames", "complex", "mosaic"])
 def test_dask_gives_the_result_in_memory(case, whole_frames, monkeypatch):
-    monkeypatch.setattr(lazy, "_USUAL_MOST_SIDE", 128)
+    monkeypatch.setattr(blocks, "MOST_VALUES", 1 << 22 if whole_frames else 1000)
     monkeypatch.setattr(lazy, "_WHOLE_FRAME", 1 << 22 if whole_frames else 1000)
     image, sigma = {
         "map": (noisy(CLEAN, RAMP), RAMP),
@@ -138,11 +138,11 @@ def test_dask_gives_the_result_in_memory(case, whole_frames, monkeypatch):
     assert_allclose(chunked.compute(), fd.nlm(image, sigma), atol=0 if whole_frames else 0.05)
 
 
-def test_bands_leave_no_seam_in_a_map(monkeypatch):
+def test_blocks_leave_no_seam_in_a_map(monkeypatch):
     sigma = np.linspace(5, 30, 2301)[:, None]
     image = noisy(np.resize(grey(200, 200), (2301, 500)), sigma)
     whole = fd.gaussian(image, sigma)
-    monkeypatch.setattr("fastdenoise.pipeline.apply._VALUES_PER_BAND", 400_000)
+    monkeypatch.setattr(blocks, "MOST_VALUES", 400_000)
     assert_allclose(fd.gaussian(image, sigma), whole, atol=0.05)
 
 

@@ -5,15 +5,15 @@ import skimage.data
 from scipy.ndimage import gaussian_filter
 
 import fastdenoise as fd
-from fastdenoise.pipeline import lazy
-from tests.images import SIGMA, colour, decibels_worse, noisy, rmse
+from fastdenoise.pipeline import blocks, lazy
+from tests.images import SIGMA, colour, decibels_worse, noisy, rmse, worst_seam
 
 CLEAN = np.tile(skimage.data.camera()[100:140], 2)[:, :900].astype(np.float32)
 
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(lazy, "_USUAL_MOST_SIDE", 200)
+    monkeypatch.setattr(blocks, "MOST_VALUES", 2000)
     monkeypatch.setattr(lazy, "_WHOLE_FRAME", 1000)
 
 
@@ -23,8 +23,7 @@ def test_chunks_leave_no_seam(method):
     assert result.chunksize == (40, 130)
     chunked, whole = result.compute(), method(image, SIGMA)
     assert abs(decibels_worse(CLEAN, chunked, whole)) < 0.02
-    # A seam shifts a whole column; rounding may flip a threshold at a lone pixel.
-    assert np.median(abs(chunked - whole), 0).max() < SIGMA / 30
+    assert worst_seam(chunked, whole, 1) < SIGMA / 30
 
 
 def test_real_noise_gaps_and_colour():

@@ -117,15 +117,6 @@ def test_help_describes_every_parameter(name):
     assert "\nExamples\n" in method.__doc__
 
 
-@pytest.mark.parametrize("name", ["bm3d", "nlm", "gaussian"])
-def test_bands_give_the_whole_frames_result(name, monkeypatch):
-    image = noisy(np.resize(grey(200, 200), (2301, 500)))
-    image[1150, :40] = np.nan
-    whole = fd.METHODS[name](image, SIGMA)
-    monkeypatch.setattr("fastdenoise.pipeline.apply._VALUES_PER_BAND", 400_000)
-    np.testing.assert_allclose(fd.METHODS[name](image, SIGMA), whole, atol=SIGMA / 40)
-
-
 def test_unrelated_channels_do_as_well_as_one_by_one(method):
     stains = [
         skimage.data.camera()[100:180, 200:280],

@@ -176,7 +176,7 @@ class Stack:
         # Tifffile calls the axes of an array that was saved without names Q, and guesses the last two or three.
         if "Q" in names and (given != "auto" or "C" not in names):
             names = ["N"] * len(names)
-        return Axes.of(tuple(shape), names, given)
+        return self.reading.axes_of(tuple(shape), names)
 
     @functools.cached_property
     def _page_numbers(self) -> tuple[np.ndarray, Axes]:
@@ -190,13 +190,14 @@ class Stack:
         if (
             math.prod(axes.shape[leading:]) != size
             or max(axes.stack, default=-1) >= leading
-            or axes.plane[0] < leading
+            or min(axes.plane) < leading
         ):
             self.reading.check_frame(math.prod(axes.shape), "the series, which must be read at once,")
             return np.arange(self.count), axes
         within = [axis for axis in range(len(axes.shape)) if axis not in axes.stack]
         frame = Axes(
             tuple(axes.shape[axis] for axis in within),
+            (),
             (),
             *(tuple(map(within.index, part)) for part in (axes.channels, axes.plane)),
         )

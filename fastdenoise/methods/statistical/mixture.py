@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 import fastdenoise_kernels as kernels
 
 from ... import options
+from ...arrays.axes import as_frames
 from ...arrays.gaps import Region
-from ...arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
+from ...arrays.layout import ChannelAxis, as_image
 from ...engines.algebra import eigh, matmul
 from ...engines.canvas import padded_copy
 from ...engines.patches import mean_free
@@ -82,12 +83,14 @@ class Spectra:
         return labels.ravel()[: len(patches)]
 
 
-def _training_planes(images: Iterable[ArrayLike], side: int, channel_axis: ChannelAxis) -> list[np.ndarray]:
+def _training_planes(
+    images: Iterable[ArrayLike], side: int, axes: str | None, channel_axis: ChannelAxis
+) -> list[np.ndarray]:
     """Every plane's patches as a view, at the contrast that denoising assumes. Gaps are NaN."""
     views = []
     for image in images:
         array = as_image(image, "images")
-        frames = to_frames(array, find_channel_axis(array.shape, channel_axis))
+        frames = as_frames(array, axes, channel_axis)
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.guide(frames[index])
             for plane in np.where(
@@ -121,6 +124,7 @@ def fit_mixture(
     patch_size: int = 8,
     iterations: int = 40,
     seed: int = 0,
+    axes: str | None = None,
     channel_axis: ChannelAxis = "auto",
     threads: int | None = None,
 ) -> dict[str, np.ndarray]:
@@ -136,7 +140,7 @@ def fit_mixture(
     components : int
         From 1 to 1024. Denoising takes time in proportion.
     patch_size, iterations, seed : int
-    channel_axis, threads
+    axes, channel_axis, threads
         As for `denoise`.
 
     Returns
@@ -157,7 +161,7 @@ def fit_mixture(
     """
     options.given(patch_size=patch_size, iterations=iterations, seed=seed)
     count = options.integer("components", components, 1, _MOST_COMPONENTS)
-    views, rng = _training_planes(images, patch_size, channel_axis), np.random.default_rng(seed)
+    views, rng = _training_planes(images, patch_size, axes, channel_axis), np.random.default_rng(seed)
     sizes, moments = np.zeros(count), np.zeros((count, patch_size**2, patch_size**2))
     prior: dict[str, np.ndarray] = {}
     with Settings(threads=threads).running():
