@@ -20,7 +20,7 @@ INTRODUCTION = """# API
   Rician noise have a true zero, so under them only scale does not.
 - A last axis of 1 to 4 is channels, and other leading axes are a stack. `axes` or `channel_axis` overrides that.
 - NaN, infinite and masked pixels come back as they were, and do not spread. So do constant fills of 8x8 or more,
-  constant rows and columns, channels without noise such as alpha, and pixels over a thousand sigmas
+  constant lines in a noisy image, channels without noise such as alpha, and pixels over a thousand sigmas
   outside the image's range.
 - Identical channels are one grey image. Unrelated channels are denoised apart, and a Bayer mosaic by its colour planes.
 - Results are bit-identical for any `threads`, and from run to run.
