@@ -11,7 +11,7 @@ from .arrays.layout import ChannelAxis, as_image, find_channel_axis, to_frames
 from .engines import groups
 from .engines.algebra import eigh, matmul
 from .engines.clusters import k_means
-from .engines.convolution import bell, correlate
+from .engines.convolution import correlate, gaussian_taps
 from .engines.groups import Search
 from .methods import bm3d
 from .noise import NoiseModel
@@ -26,7 +26,7 @@ _LAGS = np.indices((_SIDE, _SIDE)).reshape(2, -1) - _SIDE // 2
 def _steering_features(plane: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Each patch's normalised steering kernel, which follows its geometry and hardly its contrast."""
     down, across = np.gradient(plane)
-    tensors = correlate(np.stack([down * down, down * across, across * across]), bell(1.5))
+    tensors = correlate(np.stack([down * down, down * across, across * across]), gaussian_taps(1.5))
     yy, yx, xx = tensors[:, *(corners + _SIDE // 2).clip(0, np.subtract(plane.shape, 1)).T, None]
     weights = np.exp(
         -(yy * _LAGS[0] ** 2 + 2 * yx * _LAGS[0] * _LAGS[1] + xx * _LAGS[1] ** 2)

@@ -30,7 +30,7 @@ _SPIKE = 0.15
 _FAINT = 12.0  # of a spot's energy in one plane; noise alone gives 4
 
 
-class _Size(NamedTuple):
+class _SpotSize(NamedTuple):
     """Spots of about one size. All are in pixels."""
 
     blur: float  # of the Gaussian that finds them
@@ -45,12 +45,12 @@ class _Size(NamedTuple):
         return (line / np.linalg.norm(line)).astype(np.float32)
 
 
-_SIZES = (_Size(1.0, 4, (0.7, 1.35), 4), _Size(2.0, 8, (1.4, 2.7), 8))
+_SIZES = (_SpotSize(1.0, 4, (0.7, 1.35), 4), _SpotSize(2.0, 8, (1.4, 2.7), 8))
 _REACH = max(size.ring + len(size.taps) // 2 for size in _SIZES) + 1
 
 
 @functools.cache
-def _shapes(size: _Size) -> tuple[np.ndarray, np.ndarray]:
+def _shapes(size: _SpotSize) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal rows: two round spots and the changes that move one a little; and those after a sloping plane."""
     y, x = np.indices((2 * size.radius + 1,) * 2).reshape(2, -1) - size.radius
     narrow, wide, middle = (np.exp(-(y**2 + x**2) / (2 * width**2)) for width in (*size.widths, size.blur))
@@ -58,46 +58,50 @@ def _shapes(size: _Size) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.qr(np.transpose(spots))[0].T, np.linalg.qr(np.transpose([y**0, y, x, *spots]))[0].T
 
 
-def _lost_light(noisy: np.ndarray, removed: np.ndarray, size: _Size) -> np.ndarray:
+def _lost_flux(noisy: np.ndarray, removed: np.ndarray, size: _SpotSize) -> np.ndarray:
     """What to add to ``(channels, spots, pixels)`` windows: nothing where they hold more than a spot on a plane."""
     spots, with_plane = _shapes(size)
     pixels = noisy.shape[-1]
     noisy = noisy - noisy[..., :1]  # keeps the sums of squares exact enough in float32
     fitted = matmul(noisy.reshape(-1, pixels), with_plane.T).reshape(*noisy.shape[:2], -1)
-    left = noisy - matmul(fitted.reshape(-1, len(with_plane)), with_plane).reshape(noisy.shape)
+    residual = noisy - matmul(fitted.reshape(-1, len(with_plane)), with_plane).reshape(noisy.shape)
     energy, samples = (fitted[..., _PLANE_TERMS:] ** 2).sum(2), len(noisy) * (pixels - len(with_plane))
-    squares = (left**2).sum(0)
-    plain = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
+    squares = (residual**2).sum(0)
+    well_fitted = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
     # One pixel that stands out of the fit is a hot pixel, or the long tail of real noise.
-    spread = squares.max(1) < _SPIKE * energy.sum(0)
+    no_spike = squares.max(1) < _SPIKE * energy.sum(0)
     # Fitting a plane that does not show the spot would only put its noise back.
-    amounts = matmul(removed.reshape(-1, pixels), spots.T) * ((energy > _FAINT) & plain & spread).reshape(
-        -1, 1
-    )
+    amounts = matmul(removed.reshape(-1, pixels), spots.T) * (
+        (energy > _FAINT) & well_fitted & no_spike
+    ).reshape(-1, 1)
     amounts[:, _ROUND_TERMS:] *= abs(amounts[:, _ROUND_TERMS:]) > _CLEAR_SHIFT
     return matmul(amounts, spots).reshape(noisy.shape)
 
 
 def _find(planes: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """For each size, the rows and columns of the spots that it suits best."""
-    canvas = Canvas.around(planes, _REACH + kernels.points.ROWS)
+    canvas = Canvas.around(planes, _REACH + kernels.local_filters.points.ROWS_PER_TILE)
     padded, stride = canvas.pad(planes), canvas.stride
     across, smooth, scores = canvas.zeros(len(planes)), canvas.zeros(len(planes)), canvas.zeros(len(_SIZES))
     least = float(scipy.special.chdtri(len(planes), _FALSE_ALARMS)) * (1 + 1 / _RING_POINTS)
     angles, spans = (
         np.arange(_RING_POINTS) * 2 * np.pi / _RING_POINTS,
-        math.ceil(padded.size / kernels.convolution.SPAN),
+        math.ceil(padded.size / kernels.local_filters.convolution.VALUES_PER_TILE),
     )
     for size, score in zip(_SIZES, scores, strict=True):
-        kernels.convolution.comb(spans, padded.reshape(-1), size.taps, 1, across.reshape(-1), False)
-        kernels.convolution.comb(spans, across.reshape(-1), size.taps, stride, smooth.reshape(-1), False)
+        kernels.local_filters.convolution.correlate_1d(
+            spans, padded.reshape(-1), size.taps, 1, across.reshape(-1), False
+        )
+        kernels.local_filters.convolution.correlate_1d(
+            spans, across.reshape(-1), size.taps, stride, smooth.reshape(-1), False
+        )
         # Each blurred value is stored at the corner of its taps, not at their middle.
         shift = len(size.taps) // 2 * (stride + 1)
         ring = (np.rint(size.ring * np.sin(angles)) * stride + np.rint(size.ring * np.cos(angles))).astype(
             np.int64
         )
-        tiles = math.ceil(canvas.height / kernels.points.ROWS)
-        kernels.points.contrast(tiles, smooth, canvas.pixels(), ring, shift, least, score)
+        tiles = math.ceil(canvas.height / kernels.local_filters.points.ROWS_PER_TILE)
+        kernels.local_filters.points.contrast(tiles, smooth, canvas.pixels(), ring, shift, least, score)
     found: list[tuple[np.ndarray, ...]] = []
     neighbours = np.add.outer([-stride, 0, stride], [-1, 0, 1]).ravel()
     for score in scores:
@@ -119,7 +123,7 @@ def restore_points(noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
             y, x = rows[:, None] + down, columns[:, None] + across
             inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
             at = np.s_[:, y.clip(0, height - 1), x.clip(0, width - 1)]
-            lost = _lost_light(windows := noisy[at], (windows - estimate[at]) * inside, size)
+            lost = _lost_flux(windows := noisy[at], (windows - estimate[at]) * inside, size)
             changes.append((y[inside], x[inside], lost[:, inside]))
     for y, x, lost in changes:
         for plane, values in zip(estimate, lost, strict=True):

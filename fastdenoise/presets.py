@@ -43,7 +43,7 @@ def _high(stats: ImageStats) -> Plan:
         return plan_bm3d(stats)
     # The margin for a camera's noise suits BM3D, and makes the low-rank method smooth too much.
     share = 0.45 if stats.smooth_colour else 0.7
-    return _blend(stats, [(share, _low_rank(Effort(5, 20, 4, lighter=True))), (1 - share, plan_bm3d)])
+    return _blend(stats, [(share, _low_rank(Effort(5, 20, 4, small_groups=True))), (1 - share, plan_bm3d)])
 
 
 def _best(stats: ImageStats) -> Plan:

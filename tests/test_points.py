@@ -55,9 +55,14 @@ def test_a_photograph_loses_nothing():
 
 def test_the_contrast_kernel_matches_a_plain_version():
     planes = 3 * np.random.default_rng(0).standard_normal((2, 20, 37), np.float32)
-    canvas, offsets = Canvas.around(planes, 3 + kernels.points.ROWS), [(0, 3), (3, 0), (0, -3), (-2, -2)]
+    canvas, offsets = (
+        Canvas.around(planes, 3 + kernels.local_filters.points.ROWS_PER_TILE),
+        [(0, 3), (3, 0), (0, -3), (-2, -2)],
+    )
     ring, out = np.array([y * canvas.stride + x for y, x in offsets]), canvas.zeros(1)
-    kernels.points.contrast(2, padded := canvas.pad(planes), canvas.pixels(), ring, 0, 10.0, out[0])
+    kernels.local_filters.points.contrast(
+        2, padded := canvas.pad(planes), canvas.pixels(), ring, 0, 10.0, out[0]
+    )
 
     steps = np.array([planes - canvas.crop(np.roll(padded, -offset, 1)) for offset in ring])
     distance = (steps.mean(0) ** 2).sum(0)

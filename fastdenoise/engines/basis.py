@@ -27,11 +27,11 @@ def bases(analysis: np.ndarray, synthesis: np.ndarray, thresholds: Any, softness
     """The kernel's form of ``(bases, axes, pixels)`` analysis and synthesis functions."""
     arrays = analysis, synthesis.swapaxes(1, 2), np.broadcast_to(thresholds, analysis.shape[1])
     forward, backward, limits = (np.array(array, np.float32, order="C") for array in arrays)
-    return kernels.basis.Bases(forward, backward, limits, float(softness))
+    return kernels.patch_filters.basis.Bases(forward, backward, limits, float(softness))
 
 
 @dataclass(frozen=True)
-class Windows:
+class BasisWindows:
     """Squares of ``side`` patch positions, ``spacing`` apart."""
 
     patch_size: int
@@ -46,7 +46,7 @@ class Windows:
         """
         canvas = Canvas.around(planes, self.patch_size + _VECTOR_OVERRUN)
         padded, grid = canvas.pad(planes), canvas.pixels(self.patch_size)
-        sums = kernels.groups.Sums(canvas.zeros(len(planes)), canvas.zeros(1))
+        sums = kernels.layout.Sums(canvas.zeros(len(planes)), canvas.zeros(1))
         (tops, heights), (lefts, widths) = map(self._spans, planes.shape[1:])
         period = math.ceil((self.side + self.patch_size + _VECTOR_OVERRUN) / self.spacing)
         strip = self.block * math.ceil(max(period, _WINDOWS_PER_STRIP / len(lefts)) / self.block)
@@ -58,14 +58,16 @@ class Windows:
 
             def moments(windows: np.ndarray = windows) -> np.ndarray:
                 out = np.empty((len(windows), *[len(planes) * self.patch_size**2] * 2), np.float32)
-                kernels.basis.second_moments(len(windows), windows, grid, padded, out)
+                kernels.patch_filters.basis.second_moments(len(windows), windows, grid, padded, out)
                 out /= (windows[:, 1] * windows[:, 2]).astype(np.float32)[:, None, None]
                 return out.reshape(-1, len(lefts), *out.shape[1:])
 
             chosen, numbers = choose(moments), np.arange(len(windows)).reshape(corners.shape)
             for y, x in np.ndindex(period, period):
-                turn = numbers[y::period, x::period].flatten()
-                kernels.basis.shrink_patches(len(turn), turn, windows, grid, padded, chosen, sums)
+                selected = numbers[y::period, x::period].flatten()
+                kernels.patch_filters.basis.shrink_patches(
+                    len(selected), selected, windows, grid, padded, chosen, sums
+                )
         return canvas.crop(groups.normalise(canvas, sums, np.ones(self.patch_size)))
 
     def _spans(self, length: int) -> tuple[np.ndarray, np.ndarray]:

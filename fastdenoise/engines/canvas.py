@@ -45,7 +45,7 @@ class Canvas:
 
     def pixels(self, patch_size: int = 1) -> Any:
         """The grid with a reference at every pixel."""
-        return kernels.groups.Grid(self.position(0, 0), self.stride, 1, patch_size, self.width)
+        return kernels.layout.Grid(self.position(0, 0), self.stride, 1, patch_size, self.width)
 
     def position(self, y: int, x: int) -> int:
         return (self.margin + y) * self.stride + self.margin + x
@@ -56,11 +56,11 @@ class Canvas:
 
     @property
     def _tiles(self) -> int:
-        return math.ceil(self._rows / kernels.canvas.ROWS_PER_TILE)
+        return math.ceil(self._rows / kernels.padding.ROWS_PER_TILE)
 
     def zeros(self, channels: int) -> np.ndarray:
         padded = aligned_empty((channels, self._rows * self.stride))
-        kernels.canvas.clear(self._tiles, padded, self.stride)
+        kernels.padding.clear(self._tiles, padded, self.stride)
         return padded
 
     def crop(self, padded: np.ndarray) -> np.ndarray:
@@ -71,14 +71,14 @@ class Canvas:
     def pad(self, planes: np.ndarray) -> np.ndarray:
         flat = np.require(planes, np.float32, ["C", "ALIGNED"]).reshape(len(planes), -1)
         padded, pixels = aligned_empty((len(planes), self._rows * self.stride)), self.pixels()
-        kernels.canvas.extend(
+        kernels.padding.extend(
             self._tiles, flat, pixels._replace(origin=0, stride=self.width), self.height, padded, pixels
         )
         return padded
 
     def mirror(self, padded: np.ndarray) -> np.ndarray:
         """Rewrite the margins from the image, in place."""
-        kernels.canvas.extend(self._tiles, padded, self.pixels(), self.height, padded, self.pixels())
+        kernels.padding.extend(self._tiles, padded, self.pixels(), self.height, padded, self.pixels())
         return padded
 
 

@@ -12,17 +12,17 @@ from .canvas import Canvas
 
 def correlate(planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Correlate each plane with ``(side, side)`` taps, shared or its own, for an odd side."""
-    rows, side = kernels.convolution.ROWS, taps.shape[-1]
+    rows, side = kernels.local_filters.convolution.ROWS_PER_TILE, taps.shape[-1]
     canvas = Canvas.around(planes, side // 2 + rows)
     columns, out = np.zeros((len(planes), side, side + 2 * (rows - 1)), np.float32), canvas.zeros(len(planes))
     columns[..., rows - 1 : 1 - rows] = taps.swapaxes(-1, -2)
-    kernels.convolution.correlate(
+    kernels.local_filters.convolution.correlate(
         math.ceil(canvas.height / rows), canvas.pad(planes), canvas.pixels(side), columns, out
     )
     return canvas.crop(out)
 
 
-def bell(widths: np.ndarray | float) -> np.ndarray:
+def gaussian_taps(widths: np.ndarray | float) -> np.ndarray:
     """Gaussian taps of one or more standard deviations, cut at four times the largest."""
     spread = np.maximum(widths, 1e-3)[..., None]
     lags = np.arange(-(radius := max(1, round(4 * float(spread.max())))), radius + 1)
@@ -31,7 +31,7 @@ def bell(widths: np.ndarray | float) -> np.ndarray:
     return line[..., :, None] * line[..., None, :]
 
 
-def box(radius: int) -> np.ndarray:
+def box_taps(radius: int) -> np.ndarray:
     return np.full((2 * radius + 1,) * 2, (2 * radius + 1) ** -2.0)
 
 

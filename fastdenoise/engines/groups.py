@@ -57,8 +57,8 @@ class Search:
     shift: int = 0  # moves the grid up and left; passes that differ in it share no references
     # With this many heats for each member, offsets far apart share one, and only its nearest patch can join
     # the group. None finds the very nearest.
-    heats: int | None = None
-    checkered: bool = False  # compares every other pixel, if the step is even and rows come in eights
+    bins_per_member: int | None = None
+    alternate_pixels: bool = False  # compares every other pixel, if the step is even and rows come in eights
 
     def __post_init__(self) -> None:
         if self.step > self.patch_size:
@@ -107,20 +107,26 @@ def _tiles(rows: int, bundles: int, search: Search) -> tuple[np.ndarray, list[np
     period = math.ceil((width + -width % lanes) / (lanes * step))
     first, bundle = np.mgrid[0:rows:height, :bundles]
     tiles = np.stack([first, np.minimum(height, rows - first), bundle], axis=-1).astype(np.int64)
-    turns = [tiles[y::2, x::period].reshape(-1, 3).copy() for y in range(2) for x in range(period)]
-    return tiles.reshape(-1, 3), turns
+    tile_sets = [tiles[y::2, x::period].reshape(-1, 3).copy() for y in range(2) for x in range(period)]
+    return tiles.reshape(-1, 3), tile_sets
 
 
 @functools.lru_cache(64)
-def _schedule(search: Search) -> tuple[np.ndarray, np.ndarray, int]:
+def _search_tables(search: Search) -> tuple[np.ndarray, np.ndarray, int]:
     """The runs, tags and heats of the matching kernel's window."""
     starts, index = _runs(search.search_radius)[:, 0], _window(search.search_radius)[1]
-    lap = len(starts) if search.heats is None else math.ceil(search.heats * search.group_size / _RUN)
+    lap = (
+        len(starts)
+        if search.bins_per_member is None
+        else math.ceil(search.bins_per_member * search.group_size / _RUN)
+    )
     laps, place = np.divmod(np.arange(len(starts)), min(lap, len(starts)))
-    heats = _RUN * place + 3 * laps % _RUN  # staggered, so that an upright edge's patches seldom meet
-    runs = np.column_stack([starts + search.search_radius, heats]).astype(np.int64)
-    tags = np.where(index < 0, kernels.matching.EXCLUDED, index).astype(np.int32)
-    return runs, tags, _RUN * (math.ceil(heats.max() / _RUN) + 1)
+    bins_per_member = (
+        _RUN * place + 3 * laps % _RUN
+    )  # staggered, so that an upright edge's patches seldom meet
+    runs = np.column_stack([starts + search.search_radius, bins_per_member]).astype(np.int64)
+    tags = np.where(index < 0, kernels.block_matching.search.EXCLUDED, index).astype(np.int32)
+    return runs, tags, _RUN * (math.ceil(bins_per_member.max() / _RUN) + 1)
 
 
 def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[Any, list[np.ndarray]]]:
@@ -143,21 +149,25 @@ def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[A
     )
     for top in progress.steps(range(0, rows, strip)):
         origin = canvas.position(top * step - overhang, -overhang)
-        grid = kernels.groups.Grid(origin, canvas.stride, step, search.patch_size, columns)
-        groups = kernels.groups.Groups(grid, search.group_size, keys[: rows - top], index_mask, flat_offsets)
-        tiles, turns = _tiles(len(groups.keys), bundles, search)
+        grid = kernels.layout.Grid(origin, canvas.stride, step, search.patch_size, columns)
+        groups = kernels.layout.Groups(grid, search.group_size, keys[: rows - top], index_mask, flat_offsets)
+        tiles, tile_sets = _tiles(len(groups.keys), bundles, search)
         if search.group_size > 1:  # otherwise the keys' zeros already name each reference itself
             bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
-            checkered = search.checkered and step % 2 == search.patch_size % 8 == 0
-            window = kernels.matching.Window(radius, *_schedule(search), checkered, bounds)
-            kernels.matching.match(len(tiles), tiles, guide, window, groups)
-        yield groups, turns
+            alternate_pixels = search.alternate_pixels and step % 2 == search.patch_size % 8 == 0
+            window = kernels.block_matching.search.SearchWindow(
+                radius, *_search_tables(search), alternate_pixels, bounds
+            )
+            kernels.block_matching.search.match(len(tiles), tiles, guide, window, groups)
+        yield groups, tile_sets
 
 
 def normalise(canvas: Canvas, sums: Any, taper: np.ndarray) -> np.ndarray:
     """Turn weighted sums of patches, each multiplied by ``outer(taper, taper)``, into padded planes."""
-    tiles = math.ceil(canvas.height / kernels.aggregate.ROWS_PER_TILE)
-    kernels.aggregate.normalise(tiles, sums, canvas.pixels(), canvas.height, taper.astype(np.float32))
+    tiles = math.ceil(canvas.height / kernels.aggregation.normalise.ROWS_PER_TILE)
+    kernels.aggregation.normalise.normalise(
+        tiles, sums, canvas.pixels(), canvas.height, taper.astype(np.float32)
+    )
     return canvas.mirror(sums.values)
 
 
@@ -165,8 +175,8 @@ def filter_groups(
     canvas: Canvas, guide: np.ndarray, search: Search, group_filter: Any, settings: Any, sums: Any
 ) -> None:
     """Run ``group_filter(tiles, groups, settings, sums)`` over the groups matched on ``guide``."""
-    for groups, turns in match(canvas, guide, search):
-        for tiles in turns:
+    for groups, tile_sets in match(canvas, guide, search):
+        for tiles in tile_sets:
             group_filter(len(tiles), tiles, groups, settings, sums)
 
 
@@ -174,12 +184,12 @@ def estimate(
     canvas: Canvas, guide: np.ndarray, search: Search, group_filter: Any, settings: Any
 ) -> np.ndarray:
     """Padded planes, as many as ``guide`` has, from a filter that gives each patch one weight."""
-    sums = kernels.groups.Sums(canvas.zeros(len(guide)), canvas.zeros(1))
+    sums = kernels.layout.Sums(canvas.zeros(len(guide)), canvas.zeros(1))
     filter_groups(canvas, guide[0], search, group_filter, settings, sums)
     return normalise(canvas, sums, np.ones(search.patch_size))
 
 
-def footprint(searches: Sequence[Search]) -> tuple[int, int]:
+def halo_and_alignment(searches: Sequence[Search]) -> tuple[int, int]:
     """The halo and alignment of searches run in turn. Influence dies out long before their summed reach."""
     halo = sum(sorted(search.reach for search in searches)[-2:])
     return halo, math.lcm(*(search.step for search in searches))

@@ -43,10 +43,12 @@ class Pass:
             estimate -= noisy
             estimate *= 1 - self.feedback
             estimate += noisy
-        shrinkage = kernels.lowrank.Shrinkage(
+        shrinkage = kernels.group_filters.lowrank.LowRankInputs(
             estimate, noisy, float(self.floor), _gains(self.rule), float(self.sparsity)
         )
-        return groups.estimate(canvas, estimate, self.search, kernels.lowrank.filter_groups, shrinkage)
+        return groups.estimate(
+            canvas, estimate, self.search, kernels.group_filters.lowrank.filter_groups, shrinkage
+        )
 
 
 def noise_edge(search: Search, channels: int) -> float:
@@ -73,17 +75,21 @@ def plan_passes(passes: Sequence[Pass]) -> Plan:
             estimate = one.run(canvas, noisy, estimate)
         return canvas.crop(estimate)
 
-    return Plan(apply, *groups.footprint(searches))
+    return Plan(apply, *groups.halo_and_alignment(searches))
 
 
 def plan_ridge(stats: ImageStats) -> Plan:
     """Its ``apply`` takes a pilot, and mixes each group of patches as would best restore that."""
     side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, stats.channels)[0]
-    search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP, heats=4)
+    search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP, bins_per_member=4)
 
     def apply(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
         canvas = groups.canvas_for(planes, search)
-        mix = kernels.ridge.Mix(canvas.pad(planes), canvas.pad(pilot), _RIDGE_NOISE * len(planes) * side**2)
-        return canvas.crop(groups.estimate(canvas, mix.pilot, search, kernels.ridge.filter_groups, mix))
+        mix = kernels.group_filters.ridge.RidgeInputs(
+            canvas.pad(planes), canvas.pad(pilot), _RIDGE_NOISE * len(planes) * side**2
+        )
+        return canvas.crop(
+            groups.estimate(canvas, mix.pilot, search, kernels.group_filters.ridge.filter_groups, mix)
+        )
 
-    return Plan(apply, *groups.footprint([search]))
+    return Plan(apply, *groups.halo_and_alignment([search]))

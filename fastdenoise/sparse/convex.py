@@ -83,12 +83,12 @@ def iterative_thresholding(
         return codes
 
     def solve(chunk: np.ndarray) -> np.ndarray:
-        codes = ahead = np.zeros((len(chunk), len(atoms)))
+        codes = extrapolated = np.zeros((len(chunk), len(atoms)))
         for step in range(steps):
-            previous, codes = codes, shrink(ahead + rate * (chunk - ahead @ atoms) @ atoms.T)
-            if (abs(codes - ahead).max(1) <= _CONVERGED * abs(codes).max(1)).all():
+            previous, codes = codes, shrink(extrapolated + rate * (chunk - extrapolated @ atoms) @ atoms.T)
+            if (abs(codes - extrapolated).max(1) <= _CONVERGED * abs(codes).max(1)).all():
                 break
-            ahead = codes + step / (step + 3) * (codes - previous)
+            extrapolated = codes + step / (step + 3) * (codes - previous)
         return codes
 
     return problem.solve(solve, len(atoms))

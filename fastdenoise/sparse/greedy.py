@@ -18,27 +18,29 @@ from .problem import Problem
 _STALLED = 1e-12  # of a signal's energy
 
 
-def compile_dictionary(atoms: np.ndarray) -> Any:
+def pack_dictionary(atoms: np.ndarray) -> Any:
     """Unit atoms in the kernels' form."""
     padded = padded_copy(
         atoms, 2 * kernels.simd.LANES * math.ceil(kernels.algebra.product.VECTORS / 2), kernels.simd.LANES
     )
     transposed = padded_copy(padded.T[: atoms.shape[1]], 1, 1)
-    return kernels.pursuit.Dictionary(padded, transposed, matmul(padded, transposed))
+    return kernels.sparse_coding.omp.Dictionary(padded, transposed, matmul(padded, transposed))
 
 
-def code(
+def batch_omp(
     signals: np.ndarray, dictionary: Any, atoms: int, stop: tuple[int, float]
 ) -> "scipy.sparse.csr_array":
     """Batch-OMP codes over the first ``atoms`` of a compiled dictionary."""
-    per_tile = kernels.pursuit.SIGNALS_PER_TILE
+    per_tile = kernels.sparse_coding.omp.SIGNALS_PER_TILE
     tiles = math.ceil(len(signals) / per_tile)
     room = (tiles, per_tile * stop[0])
-    codes = kernels.pursuit.Codes(
+    codes = kernels.sparse_coding.omp.Codes(
         np.empty(len(signals), np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
     )
     rows = np.require(signals, np.float32, ["C", "A"])
-    kernels.pursuit.code_signals(tiles, rows, dictionary, kernels.pursuit.Stop(*stop), codes)
+    kernels.sparse_coding.omp.code_signals(
+        tiles, rows, dictionary, kernels.sparse_coding.omp.StopRule(*stop), codes
+    )
     used = np.add.reduceat(codes.counts, np.arange(0, len(signals), per_tile)).tolist()
     indices, values = (
         np.concatenate([row[:count] for row, count in zip(part, used, strict=True)]) for part in codes[1:]
@@ -89,9 +91,9 @@ def omp(
     problem = Problem.of(signals, dictionary)
     stop = problem.stop(n_nonzero, max_error)
     with Settings(threads=threads).running():
-        compiled = compile_dictionary(problem.atoms)
+        compiled = pack_dictionary(problem.atoms)
         return problem.solve(
-            lambda chunk: code(chunk, compiled, len(problem.atoms), stop), problem.atoms.shape[1]
+            lambda chunk: batch_omp(chunk, compiled, len(problem.atoms), stop), problem.atoms.shape[1]
         )
 
 

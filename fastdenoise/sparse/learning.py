@@ -12,10 +12,10 @@ from .. import options
 from ..engines.algebra import matmul
 from ..engines.canvas import padded_copy
 from ..pipeline.settings import Settings
-from .greedy import code, compile_dictionary
+from .greedy import batch_omp, pack_dictionary
 from .problem import MOST_ATOMS, Problem, as_rows, unit_rows
 
-_FEWEST_USERS = 4
+_FEWEST_USES = 4
 _SAME_ATOM = 0.99
 _RIDGE = 1e-9
 
@@ -24,8 +24,10 @@ def _ksvd_update(
     signals: np.ndarray, atoms: np.ndarray, codes: "scipy.sparse.csc_array"
 ) -> tuple[np.ndarray, np.ndarray]:
     residuals, updated = (padded_copy(rows, 1, kernels.simd.LANES) for rows in (signals, atoms))
-    users = kernels.ksvd.Users(codes.indptr.astype(np.int64), codes.indices.astype(np.int64), codes.data)
-    kernels.ksvd.update_atoms(1, residuals, updated, users)
+    uses = kernels.sparse_coding.ksvd.AtomUses(
+        codes.indptr.astype(np.int64), codes.indices.astype(np.int64), codes.data
+    )
+    kernels.sparse_coding.ksvd.update_atoms(1, residuals, updated, uses)
     return updated[:, : atoms.shape[1]], residuals[:, : atoms.shape[1]]
 
 
@@ -47,14 +49,14 @@ def train(
 ) -> np.ndarray:
     """Improve unit ``atoms`` on float32 ``signals`` of moderate scale."""
     for remaining in reversed(range(iterations)):
-        codes = code(signals, compile_dictionary(atoms), len(atoms), stop).tocsc()
+        codes = batch_omp(signals, pack_dictionary(atoms), len(atoms), stop).tocsc()
         atoms, residuals = _UPDATES[method](signals, atoms, codes)
         repeated = (np.triu(abs(matmul(atoms, atoms.T)), 1) > _SAME_ATOM).any(0)
-        idle = np.flatnonzero(repeated | (np.diff(codes.indptr) < _FEWEST_USERS))
-        if remaining and len(idle):
+        unused = np.flatnonzero(repeated | (np.diff(codes.indptr) < _FEWEST_USES))
+        if remaining and len(unused):
             errors = np.einsum("ij,ij->i", residuals, residuals)
-            worst = np.argsort(-errors, kind="stable")[: min(len(idle), np.count_nonzero(errors))]
-            atoms[idle[: len(worst)]] = unit_rows(signals[worst])[0]
+            worst = np.argsort(-errors, kind="stable")[: min(len(unused), np.count_nonzero(errors))]
+            atoms[unused[: len(worst)]] = unit_rows(signals[worst])[0]
     return atoms
 
 

@@ -24,7 +24,8 @@ from numba.core import imputils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from . import cache, driver, linking, signatures
+from . import signatures
+from .runtime import cache, driver, linking
 
 Queue: TypeAlias = signatures.Writable[signatures.Int64_1D]
 """The next tile to claim and the first one not to."""
@@ -63,14 +64,14 @@ def allocator(function: _F) -> _F:
     return njit(forceinline=False, no_cpython_wrapper=True, _nrt=True, **_FLAGS)(function)
 
 
-class _TicketsType(types.SimpleIteratorType):
+class _TileIterator(types.SimpleIteratorType):
     def __init__(self) -> None:
-        super().__init__("tickets", types.int64)
+        super().__init__("tile_iterator", types.int64)
 
 
-@register_model(_TicketsType)
-class _TicketsModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _TicketsType) -> None:
+@register_model(_TileIterator)
+class _TileIteratorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _TileIterator) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
@@ -81,12 +82,12 @@ def claim(_: Any, queue: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return context.make_array(queue)(context, builder, args[0]).data
 
-    return _TicketsType()(queue), emit
+    return _TileIterator()(queue), emit
 
 
-@lower_builtin("iternext", _TicketsType)
+@lower_builtin("iternext", _TileIterator)
 @imputils.iternext_impl(imputils.RefType.UNTRACKED)
-def _next_ticket(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
+def _next_tile(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
     tile = builder.atomic_rmw("add", args[0], _WORD(1), "monotonic")
     result.set_valid(builder.icmp_signed("<", tile, builder.load(builder.gep(args[0], [_WORD(1)]))))
     result.yield_(tile)

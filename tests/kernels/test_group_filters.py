@@ -5,11 +5,11 @@ import pytest
 
 import fastdenoise_kernels as kernels
 from fastdenoise.engines import groups, lowrank
-from fastdenoise.engines.basis import Windows, bases
+from fastdenoise.engines.basis import BasisWindows, bases
 from fastdenoise.engines.groups import Search
-from fastdenoise.methods.dictionary.ncsr import learn_classes
+from fastdenoise.methods.dictionary.ncsr import learn_clusters
 from fastdenoise.methods.lowrank.wnnm import reweighted
-from fastdenoise.methods.statistical.mixture import Spectra
+from fastdenoise.methods.statistical.mixture import EigenMixture
 from tests.images import colour, noisy, rmse
 from tests.kernels.matches import matched
 from tests.reference.patches import aggregate, pad, patch
@@ -66,15 +66,15 @@ def test_the_ridge_mix(search):
         return rows - 40 * np.linalg.solve(gram, rows - rows.mean(0)), 1 / (1 + freedom)
 
     canvas = groups.canvas_for(PLANES, search)
-    mix = kernels.ridge.Mix(canvas.pad(ORIGINAL), canvas.pad(PLANES), 40.0)
-    result = groups.estimate(canvas, mix.pilot, search, kernels.ridge.filter_groups, mix)
+    mix = kernels.group_filters.ridge.RidgeInputs(canvas.pad(ORIGINAL), canvas.pad(PLANES), 40.0)
+    result = groups.estimate(canvas, mix.pilot, search, kernels.group_filters.ridge.filter_groups, mix)
     assert rmse(canvas.crop(result), expected(PLANES, PLANES, search, estimate)) < 1e-3
 
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_centralised_shrinkage(search):
     side, pixels = search.patch_size, search.patch_size**2
-    classes = learn_classes(PLANES, side, 5)
+    classes = learn_clusters(PLANES, side, 5)
 
     def estimate(corners, distances):
         weights, result = np.exp(-(distances - distances[1]).clip(0) / (pixels * 0.4)), []
@@ -90,8 +90,10 @@ def test_centralised_shrinkage(search):
         return [np.array(result)], 1
 
     canvas = groups.canvas_for(PLANES, search)
-    step = kernels.ncsr.Centralising(canvas.pad(PLANES), canvas.pad(ORIGINAL), classes, 0.2, 1.1, 0.4)
-    result = groups.estimate(canvas, step.planes, search, kernels.ncsr.filter_references, step)
+    step = kernels.group_filters.ncsr.NcsrInputs(
+        canvas.pad(PLANES), canvas.pad(ORIGINAL), classes, 0.2, 1.1, 0.4
+    )
+    result = groups.estimate(canvas, step.planes, search, kernels.group_filters.ncsr.filter_references, step)
     assert rmse(canvas.crop(result), expected(PLANES, PLANES, search, estimate)) < 2e-3
 
 
@@ -109,8 +111,11 @@ def test_the_mixture_filter(side):
         return [row - solved[best]], 1
 
     canvas = groups.canvas_for(plane, search)
-    prior = canvas.pad(plane), Spectra.of({"weights": weights, "covariances": covariances}).under_noise(1)
-    result = groups.estimate(canvas, prior[0], search, kernels.mixture.filter_patches, prior)
+    prior = (
+        canvas.pad(plane),
+        EigenMixture.of({"weights": weights, "covariances": covariances}).under_noise(1),
+    )
+    result = groups.estimate(canvas, prior[0], search, kernels.patch_filters.mixture.filter_patches, prior)
     assert rmse(canvas.crop(result), expected(plane, plane, search, estimate)) < 5e-3
 
 
@@ -138,4 +143,4 @@ def test_shrinkage_in_a_basis_per_window(side, softness):
         np.testing.assert_allclose(measure().reshape(np.shape(moments)), moments, atol=1e-3)
         return bases(np.array(axes), np.array(axes), 2, softness)
 
-    assert rmse(Windows(side, 13, 7).filter(planes, choose), aggregate(planes.shape, pieces)) < 1e-3
+    assert rmse(BasisWindows(side, 13, 7).filter(planes, choose), aggregate(planes.shape, pieces)) < 1e-3

@@ -8,7 +8,16 @@ import pytest
 from fastdenoise_kernels import policy
 from fastdenoise_kernels.policy import Queue, claim, kernel, routine
 from fastdenoise_kernels.signatures import Float32_1D, Float32_2D, Int64_1D, Writable
-from fastdenoise_kernels.simd import LANES, OCTETS, add_octets, flattened, floats, splat, store, store_octets
+from fastdenoise_kernels.simd import (
+    LANES,
+    SEGMENTS,
+    add_segments,
+    flattened,
+    floats,
+    splat,
+    store,
+    store_segments,
+)
 
 TILES = 4
 
@@ -158,15 +167,15 @@ def _store_flat(queue: Queue, rows: Float32_2D) -> None:
     store(flattened(rows), 0, 1.0)
 
 
-def _store_octets(queue: Queue, rows: Float32_2D) -> None:
-    store_octets(rows, (0, 0)[:OCTETS], splat(1.0))
+def _store_segments(queue: Queue, rows: Float32_2D) -> None:
+    store_segments(rows, (0, 0)[:SEGMENTS], splat(1.0))
 
 
-def _add_octets(queue: Queue, rows: Float32_2D) -> None:
-    add_octets(rows, (0, 0)[:OCTETS], splat(1.0))
+def _add_segments(queue: Queue, rows: Float32_2D) -> None:
+    add_segments(rows, (0, 0)[:SEGMENTS], splat(1.0))
 
 
-@pytest.mark.parametrize("worker", [_store, _store_flat, _store_octets, _add_octets])
+@pytest.mark.parametrize("worker", [_store, _store_flat, _store_segments, _add_segments])
 def test_a_store_to_an_input_does_not_compile(worker):
     with pytest.raises(TypeError, match="annotate it as Writable"):
         kernel(worker)(1, np.zeros((1, LANES), np.float32))

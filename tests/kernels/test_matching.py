@@ -20,8 +20,8 @@ def searches(draw):
 @given(searches(), st.integers(1, 45), st.integers(1, 45))
 @example(Search(16, 1, 32, 250), 35, 37)
 @example(Search(8, 3, 16, 16), 71, 59)
-@example(Search(8, 6, 12, 16, shift=1, checkered=True), 131, 37)
-@example(Search(16, 2, 5, 9, checkered=True), 23, 59)
+@example(Search(8, 6, 12, 16, shift=1, alternate_pixels=True), 131, 37)
+@example(Search(16, 2, 5, 9, alternate_pixels=True), 23, 59)
 def test_groups_are_the_nearest_patches(search, height, width):
     plane = np.random.default_rng(0).normal(size=(height, width)).astype(np.float32)
     expected = patches.candidates(plane, search, window_offsets(search.search_radius))
@@ -33,11 +33,12 @@ def test_groups_are_the_nearest_patches(search, height, width):
         np.testing.assert_allclose(np.where(distances < 1e29, distances, np.inf), found, rtol=2e-3)
 
 
-@pytest.mark.parametrize(("heats", "found_share"), [(4, 0.85), (8, 0.92)])
-def test_heats_pass_over_few_of_the_nearest(heats, found_share):
+@pytest.mark.parametrize(("bins_per_member", "found_share"), [(4, 0.85), (8, 0.92)])
+def test_bins_miss_few_of_the_nearest(bins_per_member, found_share):
     plane = noisy(grey(70, 70))
     exact, rough = (
-        matched(plane, Search(8, 3, 16, 16, heats=count))[0] @ (1000, 1) for count in (None, heats)
+        matched(plane, Search(8, 3, 16, 16, bins_per_member=count))[0] @ (1000, 1)
+        for count in (None, bins_per_member)
     )
     np.testing.assert_array_equal(rough[:, :1], exact[:, :1])
     assert all(len(set(group)) == 16 for group in rough)
@@ -59,13 +60,13 @@ def test_the_window_reaches_its_radius_and_no_further(radius):
 
 
 @given(searches())
-def test_tiles_of_one_turn_share_no_pixel(search):
+def test_tiles_of_one_set_share_no_pixel(search):
     lanes, reach = groups.kernels.simd.LANES, search.search_radius
-    tiles, turns = groups._tiles(100, 9, search)
-    assert sorted(map(tuple, np.concatenate(turns))) == sorted(map(tuple, tiles))
-    for turn in turns:
+    tiles, tile_sets = groups._tiles(100, 9, search)
+    assert sorted(map(tuple, np.concatenate(tile_sets))) == sorted(map(tuple, tiles))
+    for tile_set in tile_sets:
         touched = np.zeros((100 * search.step + 100, 9 * lanes * search.step + 100), np.uint8)
-        for first, count, bundle in turn:
+        for first, count, bundle in tile_set:
             top, left = first * search.step, bundle * lanes * search.step
             height = (count - 1) * search.step + 2 * reach + search.patch_size
             width = (lanes - 1) * search.step + 2 * reach + -(-search.patch_size // 8) * 8

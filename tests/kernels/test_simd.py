@@ -26,11 +26,11 @@ def test_operations_agree_with_numpy():
 
 @simd.traced
 def _transpose(rows):
-    for i, row in enumerate(simd.transpose_octets([load(rows, i) for i in range(8)])):
+    for i, row in enumerate(simd.transpose_segments([load(rows, i) for i in range(8)])):
         store(rows, i, row)
 
 
-def test_octets_transpose_separately():
+def test_segments_transpose_separately():
     rows = np.arange(8 * LANES, dtype=np.float32).reshape(8, LANES)
     expected = rows.reshape(8, -1, 8).transpose(2, 1, 0).reshape(8, LANES).copy()
     njit(lambda rows: _transpose(rows))(rows)

@@ -5,7 +5,7 @@ import skimage.data
 import fastdenoise as fd
 from fastdenoise.engines.groups import Search, canvas_for
 from fastdenoise.methods.collaborative import bm3d
-from fastdenoise_kernels.bm3d import SPREAD
+from fastdenoise_kernels.group_filters.bm3d import MEMBER_VARIANCE_WEIGHT
 from tests.images import SIGMA, grey, noisy, rmse
 from tests.kernels.matches import matched
 from tests.reference import bm3d as reference
@@ -33,8 +33,8 @@ def test_a_stage_agrees_with_the_reference(size, wiener):
             levels,
             variance,
             bm3d._taper(),
-            stage.shares,
-            SPREAD,
+            stage.member_weights,
+            MEMBER_VARIANCE_WEIGHT,
         )
         assert rmse(result[c], expected) < 1e-3
 

@@ -19,7 +19,7 @@ from fastdenoise.methods.dictionary import lssc
 from fastdenoise.methods.linear.kalman import smooth_columns
 from fastdenoise.methods.multiscale import bls_gsm, wavelet
 from fastdenoise.methods.pca.ica import independent_basis
-from fastdenoise.sparse.greedy import compile_dictionary
+from fastdenoise.sparse.greedy import pack_dictionary
 from tests.images import SIGMA, grey, noisy, rmse
 from tests.kernels.matches import matched
 from tests.reference.bm3d import wavelet_matrix
@@ -113,8 +113,13 @@ def test_the_gsm_estimate_is_the_posterior_mean():
     noise, signal = (factor @ factor.T for factor in rng().normal(size=(2, 3, 8)))
     band, parent = (rng().normal(size=(2, 128)) * np.geomspace(1, 30, 128)).astype(np.float32)
     rotation, *tables = bls_gsm.mixture_model(noise + signal, noise)
-    kernels.gsm.estimate(
-        1, band, parent, kernels.gsm.Model(rotation, np.array([0, 1]), *tables), 16, out := band.copy()
+    kernels.local_filters.gsm.estimate(
+        1,
+        band,
+        parent,
+        kernels.local_filters.gsm.Model(rotation, np.array([0, 1]), *tables),
+        16,
+        out := band.copy(),
     )
     for at in range(16, 96):
         near, totals = (
@@ -151,7 +156,7 @@ def test_lssc_finds_the_atoms_that_a_group_shares():
     true = (
         np.array([np.roll(clean[:4, :4], shift, (0, 1)).ravel() for shift in np.ndindex(4, 4)]) - clean.mean()
     )
-    atoms = compile_dictionary(true / np.linalg.norm(true, axis=1, keepdims=True))
+    atoms = pack_dictionary(true / np.linalg.norm(true, axis=1, keepdims=True))
     # One atom and the mean keep 2 of 16 dimensions of the noise, and overlapping patches average further.
     assert rmse(lssc.code_groups(noisy(clean, 1), clean, Search(4, 1, 9, 6), atoms), clean) < (2 / 16) ** 0.5
 

@@ -4,7 +4,7 @@ import pytest
 import fastdenoise as fd
 from fastdenoise.engines.groups import Search
 from fastdenoise.methods.dictionary import ksvd
-from fastdenoise.sparse.greedy import compile_dictionary
+from fastdenoise.sparse.greedy import pack_dictionary
 from tests.images import SIGMA, grey, noisy, rmse
 from tests.reference import patches
 from tests.reference.sparse import omp
@@ -28,7 +28,7 @@ def test_coding_agrees_with_the_reference(side, step, rounds):
                 1, ksvd.error_bound(side**2) ** 0.5 / np.linalg.norm(residual)
             )
         image = 0.1 * plane + 0.9 * patches.aggregate(plane.shape, [(*item, 1) for item in estimates.items()])
-    assert rmse(ksvd._denoise_plane(plane, search, compile_dictionary(atoms), 0.1, rounds), image) < 5e-3
+    assert rmse(ksvd._denoise_plane(plane, search, pack_dictionary(atoms), 0.1, rounds), image) < 5e-3
 
 
 def test_learning_beats_fixed_dictionaries_on_a_texture():

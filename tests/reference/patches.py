@@ -26,7 +26,7 @@ def candidates(plane, search, offsets):
     """Yield each reference's candidates as corners and distances. Those off the grid are infinitely far."""
     padded, size = pad(plane), search.patch_size
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
-    compared = np.indices((size, size)).sum(0) % 2 == 0 if search.checkered else True
+    compared = np.indices((size, size)).sum(0) % 2 == 0 if search.alternate_pixels else True
     rows, columns = (starts(length, search) for length in plane.shape)
     for y in rows:
         for x in columns:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.windows import Weights, plan_means
+from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats
@@ -49,9 +49,9 @@ def bilateral(
     chosen = options.given(search_radius=search_radius)
     fixed = None if width is None else options.real("width", width, 0.3, 8)
 
-    def weights(stats: ImageStats, guides: int) -> Weights:
-        spread = fixed or stats.blend(_WIDTHS)
-        radius = chosen.get("search_radius", round(_WIDTHS_PER_RADIUS * spread))
-        return Weights(1, radius, guides, stats.blend(_BANDWIDTHS), spread=spread)
+    def weights(stats: ImageStats, guide_channels: int) -> Weights:
+        spatial_sigma = fixed or stats.blend(_WIDTHS)
+        radius = chosen.get("search_radius", round(_WIDTHS_PER_RADIUS * spatial_sigma))
+        return Weights(1, radius, guide_channels, stats.blend(_BANDWIDTHS), spatial_sigma=spatial_sigma)
 
     return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

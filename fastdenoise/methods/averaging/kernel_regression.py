@@ -10,7 +10,7 @@ import fastdenoise_kernels as kernels
 
 from ... import options, progress
 from ...engines.canvas import Canvas
-from ...engines.convolution import bell, box, correlate
+from ...engines.convolution import box_taps, correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -27,7 +27,7 @@ def _shapes(slopes: np.ndarray, bandwidth: float) -> np.ndarray:
     products = np.stack(
         [np.einsum("cyx,cyx->yx", *pair) for pair in ((down, down), (down, across), (across, across))]
     )
-    yy, yx, xx = correlate(products, bell(_TENSOR_BLUR)) / len(down)
+    yy, yx, xx = correlate(products, gaussian_taps(_TENSOR_BLUR)) / len(down)
     mean, gap = (yy + xx) / 2, np.sqrt(((yy - xx) / 2) ** 2 + yx**2) + 1e-12
     strong, weak = np.sqrt(mean + gap), np.sqrt(np.maximum(mean - gap, 0))
     elongation = (strong + _ROUNDNESS) / (weak + _ROUNDNESS)
@@ -46,12 +46,12 @@ def regress(planes: np.ndarray, shapes: np.ndarray, radius: int) -> np.ndarray:
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1)
     y, x = (values[y * y + x * x <= radius * (radius + 1)] for values in (y, x))
     terms = np.stack([np.ones_like(y), y, x, y * y, y * x, x * x], axis=1).astype(np.float32)
-    steering = kernels.regression.Steering(
+    steering = kernels.local_filters.regression.Steering(
         canvas.pad(planes), canvas.pad(shapes), (y * canvas.stride + x).astype(np.int64), terms
     )
     out = canvas.zeros(3 * len(planes))
-    kernels.regression.fit(
-        math.ceil(canvas.height / kernels.regression.ROWS),
+    kernels.local_filters.regression.fit(
+        math.ceil(canvas.height / kernels.local_filters.regression.ROWS_PER_TILE),
         steering,
         canvas.pixels(),
         canvas.height,
@@ -97,13 +97,16 @@ def kernel_regression(
 
     def plan(stats: ImageStats) -> Plan:
         def smooth(noisy: np.ndarray) -> np.ndarray:
-            estimate, slopes = noisy, np.stack(np.gradient(correlate(noisy, bell(_FIRST_BLUR)), axis=(1, 2)))
+            estimate, slopes = (
+                noisy,
+                np.stack(np.gradient(correlate(noisy, gaussian_taps(_FIRST_BLUR)), axis=(1, 2))),
+            )
             for _ in progress.steps(range(count)):
                 fitted = regress(estimate, _shapes(slopes, _BANDWIDTH), radius)
                 estimate, slopes = fitted[0], fitted[1:]
             # Where far more than the noise was removed, the detail is finer than a quadratic: give it back.
             removed = noisy - estimate
-            return noisy - removed / np.maximum(correlate(removed * removed, box(2)) / _MOST_REMOVED, 1)
+            return noisy - removed / np.maximum(correlate(removed * removed, box_taps(2)) / _MOST_REMOVED, 1)
 
         return Plan(
             lambda planes: np.concatenate([smooth(plane[None]) for plane in progress.steps([*planes])]),

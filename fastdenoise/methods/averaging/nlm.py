@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.windows import Weights, plan_means
+from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats
@@ -14,7 +14,7 @@ from ...plan import ImageStats
 _PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
 _RADII = {16.0: 4, 35.0: 5, 100.0: 7}
 _BANDWIDTHS = {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22}  # for the default patch size
-_SPREADS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
+_SPATIAL_SIGMAS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
 _OWN_WEIGHTS = {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12}
 _WIDEST_TUNED = 7
 _NOISE_DISTANCE = 2.0  # between two noisy copies of one patch
@@ -53,16 +53,16 @@ def nlm(
     """
     chosen = options.given(patch_size=patch_size, search_radius=search_radius)
 
-    def weights(stats: ImageStats, guides: int) -> Weights:
+    def weights(stats: ImageStats, guide_channels: int) -> Weights:
         usual, radius = stats.pick(_PATCH_SIZES), chosen.get("search_radius", stats.pick(_RADII))
         side = chosen.get("patch_size", usual)
         return Weights(
             side,
             radius,
-            guides,
-            bandwidth=stats.blend(_BANDWIDTHS) * usual / side / guides**0.5,
-            allowance=_NOISE_DISTANCE,
-            spread=stats.blend(_SPREADS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
+            guide_channels,
+            bandwidth=stats.blend(_BANDWIDTHS) * usual / side / guide_channels**0.5,
+            noise_distance=_NOISE_DISTANCE,
+            spatial_sigma=stats.blend(_SPATIAL_SIGMAS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
             own_weight=stats.blend(_OWN_WEIGHTS),
         )
 

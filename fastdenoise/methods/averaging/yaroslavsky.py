@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.windows import Weights, plan_means
+from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats
@@ -40,7 +40,9 @@ def yaroslavsky(
     """
     chosen = options.given(search_radius=search_radius)
 
-    def weights(stats: ImageStats, guides: int) -> Weights:
-        return Weights(1, chosen.get("search_radius", stats.pick(_RADII)), guides, stats.blend(_BANDWIDTHS))
+    def weights(stats: ImageStats, guide_channels: int) -> Weights:
+        return Weights(
+            1, chosen.get("search_radius", stats.pick(_RADII)), guide_channels, stats.blend(_BANDWIDTHS)
+        )
 
     return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

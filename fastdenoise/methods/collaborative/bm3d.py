@@ -20,15 +20,18 @@ from ...plan import ImageStats, Plan
 
 PATCH = 8
 GROUP_SIZES = (4, 8, 16, 32)
-BALANCED = (Search(PATCH, 3, 16, 16, heats=8), Search(PATCH, 4, 22, 32, shift=2, heats=4, checkered=True))
+BALANCED = (
+    Search(PATCH, 3, 16, 16, bins_per_member=8),
+    Search(PATCH, 4, 22, 32, shift=2, bins_per_member=4, alternate_pixels=True),
+)
 FAST = (
-    Search(PATCH, 4, 8, 8, heats=8, checkered=True),
-    Search(PATCH, 6, 12, 16, shift=2, heats=4, checkered=True),
+    Search(PATCH, 4, 8, 8, bins_per_member=8, alternate_pixels=True),
+    Search(PATCH, 6, 12, 16, shift=2, bins_per_member=4, alternate_pixels=True),
 )
 
 _KAISER_BETA = 2.5
 _BIOR_FREQUENCIES = (0, 1, 2.5, 2.5, 5.5, 5.5, 5.5, 5.5)
-_KNOTS = (0, 2, 5, 9)
+_RADIAL_FREQUENCIES = (0, 2, 5, 9)
 # Multiples of sigma by radial frequency, for the group's mean and for its other Haar coefficients, at low
 # and at high noise. Overlapping patches share noise, which the paper's single value cannot account for.
 _LEVELS = (12.0, 40.0)
@@ -40,20 +43,24 @@ _WIENER_NOISE = np.array(
 )
 # The weights of a group's reference, nearest, middle and furthest patch, in each stage. The others were chosen
 # to resemble the reference's noise too, so its own estimate keeps the most of it.
-_SHARES = ((1.0, 1.6, 1.0, 1.0), (1.0, 3.1, 1.0, 0.7))
+_MEMBER_WEIGHTS = ((1.0, 1.6, 1.0, 1.0), (1.0, 3.1, 1.0, 0.7))
 
 
-def _in_octets(table: np.ndarray) -> np.ndarray:
+def _repeat_across_lanes(table: np.ndarray) -> np.ndarray:
     """Repeat a last axis of eight across the lanes."""
     tiled = aligned_zeros((*table.shape[:-1], kernels.simd.LANES))
-    tiled[...] = np.tile(table, kernels.simd.OCTETS)
+    tiled[...] = np.tile(table, kernels.simd.SEGMENTS)
     return tiled
 
 
 @functools.cache
 def _basis(wiener: bool) -> np.ndarray:
     """The 1-D analysis functions, as rows."""
-    return np.array((kernels.transforms.DCT if wiener else kernels.transforms.BIOR).forward([*np.eye(PATCH)]))
+    return np.array(
+        (kernels.group_filters.transforms.DCT if wiener else kernels.group_filters.transforms.BIOR).forward(
+            [*np.eye(PATCH)]
+        )
+    )
 
 
 @functools.cache
@@ -67,10 +74,10 @@ class Stage:
 
     search: Search
     wiener: bool
-    levels: np.ndarray
+    noise_power: np.ndarray
     variances: np.ndarray
-    shares: np.ndarray
-    thinned: bool = False  # as in the kernel's `Stage`
+    member_weights: np.ndarray
+    skip_chroma_rows: bool = False  # as in the kernel's `Stage`
 
     @classmethod
     def tuned(cls, stats: ImageStats, search: Search, wiener: bool) -> "Stage":
@@ -78,41 +85,47 @@ class Stage:
         mean, others = low + (high - low) * stats.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
         frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
         radial = np.hypot.outer(frequencies, frequencies)
-        multiples = np.interp(radial, _KNOTS, others)[:, None].repeat(search.group_size, 1)
-        multiples[:, 0] = np.interp(radial, _KNOTS, mean)
+        multiples = np.interp(radial, _RADIAL_FREQUENCIES, others)[:, None].repeat(search.group_size, 1)
+        multiples[:, 0] = np.interp(radial, _RADIAL_FREQUENCIES, mean)
         multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
         variances = (
             np.ones((stats.channels, PATCH, PATCH))
             if stats.spectra is None
             else coefficient_variances(stats.spectra, _basis(wiener))
         )
-        thinned = stats.smooth_colour and 2 * search.step <= PATCH
-        return replace(cls.scaled(search, wiener, multiples, variances), thinned=thinned)
+        skip_chroma_rows = stats.smooth_colour and 2 * search.step <= PATCH
+        return replace(cls.scaled(search, wiener, multiples, variances), skip_chroma_rows=skip_chroma_rows)
 
     @classmethod
     def scaled(cls, search: Search, wiener: bool, multiples: np.ndarray, variances: np.ndarray) -> "Stage":
         """From ``multiples[u, member, v]`` of the noise's ``variances[channel, u, v]``."""
         gains = (_basis(wiener) ** 2).sum(1)
-        supports = np.array(kernels.transforms.haar_supports(search.group_size))
-        levels = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
+        supports = np.array(kernels.group_filters.transforms.haar_supports(search.group_size))
+        noise_power = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
         size = search.group_size
-        shares = np.interp(np.arange(size), (0, 1, size / 2, size - 1), _SHARES[wiener]).astype(np.float32)
-        return cls(search, wiener, _in_octets(levels), _in_octets(variances), shares)
+        member_weights = np.interp(
+            np.arange(size), (0, 1, size / 2, size - 1), _MEMBER_WEIGHTS[wiener]
+        ).astype(np.float32)
+        return cls(
+            search, wiener, _repeat_across_lanes(noise_power), _repeat_across_lanes(variances), member_weights
+        )
 
     def run(self, canvas: Canvas, noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
-        stage = kernels.bm3d.Stage(
+        stage = kernels.group_filters.bm3d.StageInputs(
             noisy,
             pilot,
             self.wiener,
             self.search.search_radius,
-            self.levels,
+            self.noise_power,
             self.variances,
             _taper(),
-            self.shares,
-            self.thinned,
+            self.member_weights,
+            self.skip_chroma_rows,
         )
-        sums = kernels.groups.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
-        groups.filter_groups(canvas, pilot[0], self.search, kernels.bm3d.filter_groups, stage, sums)
+        sums = kernels.layout.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
+        groups.filter_groups(
+            canvas, pilot[0], self.search, kernels.group_filters.bm3d.filter_groups, stage, sums
+        )
         return groups.normalise(canvas, sums, _taper())
 
 
@@ -128,7 +141,7 @@ def plan_bm3d(stats: ImageStats, searches: tuple[Search, ...] = BALANCED) -> Pla
             estimate = stage.run(canvas, noisy, estimate)
         return canvas.crop(estimate)
 
-    halo, alignment = groups.footprint(searches)
+    halo, alignment = groups.halo_and_alignment(searches)
     return Plan(apply, halo, 2 * alignment if stats.smooth_colour else alignment)
 
 

@@ -30,11 +30,11 @@ def adapt_and_filter(
     planes: np.ndarray, pilot: np.ndarray, search: Search, floor: float, level: float, wiener: bool
 ) -> np.ndarray:
     canvas = groups.canvas_for(planes, search)
-    step = kernels.sapca.Adaptation(
+    step = kernels.group_filters.sapca.SapcaInputs(
         canvas.pad(planes), canvas.pad(pilot), floor * search.group_size, level, wiener, _TOLERANCE, _CORE
     )
-    sums = kernels.groups.Sums(canvas.zeros(len(planes) + 1), canvas.zeros(1))
-    groups.filter_groups(canvas, step.pilot[0], search, kernels.sapca.filter_groups, step, sums)
+    sums = kernels.layout.Sums(canvas.zeros(len(planes) + 1), canvas.zeros(1))
+    groups.filter_groups(canvas, step.pilot[0], search, kernels.group_filters.sapca.filter_groups, step, sums)
     weighted = canvas.crop(sums.values)
     return (weighted[:-1] + _PILOT_WEIGHT * pilot) / (weighted[-1] + _PILOT_WEIGHT)
 
@@ -87,7 +87,8 @@ def bm3d_sapca(
     def plan(stats: ImageStats) -> Plan:
         side, first = _PATCH if stats.channels == 1 else _JOINT_PATCH, plan_bm3d(stats)
         searches = [
-            Search(side, _STEP, _RADIUS, _GROUP, shift, heats=4).overridden(chosen) for shift in (0, 1)
+            Search(side, _STEP, _RADIUS, _GROUP, shift, bins_per_member=4).overridden(chosen)
+            for shift in (0, 1)
         ]
         options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
 

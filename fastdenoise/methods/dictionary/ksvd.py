@@ -16,7 +16,7 @@ from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
 from ...sparse import dct_dictionary, wavelet_dictionary
-from ...sparse.greedy import compile_dictionary
+from ...sparse.greedy import pack_dictionary
 from ...sparse.learning import train
 from ...sparse.problem import MOST_ATOMS, as_rows, unit_rows
 
@@ -58,14 +58,14 @@ def _denoise_plane(
     inputs = canvas.zeros(rounds)
     noisy = inputs[:1]
     noisy[...] = canvas.pad(plane[None])
-    stop = kernels.pursuit.Stop(search.patch_size**2 // 2, error_bound(search.patch_size**2))
-    for turn in progress.steps(range(1, rounds + 1)):
-        coding = kernels.ksvd.Coding(inputs[:turn], dictionary, stop)
-        estimate = groups.estimate(canvas, noisy, search, kernels.ksvd.code_patches, coding)
+    stop = kernels.sparse_coding.omp.StopRule(search.patch_size**2 // 2, error_bound(search.patch_size**2))
+    for iteration in progress.steps(range(1, rounds + 1)):
+        coding = kernels.sparse_coding.ksvd.Coding(inputs[:iteration], dictionary, stop)
+        estimate = groups.estimate(canvas, noisy, search, kernels.sparse_coding.ksvd.code_patches, coding)
         estimate *= 1 - share
         estimate += share * noisy
-        if turn < rounds:
-            np.add(noisy, estimate, out=inputs[turn : turn + 1])
+        if iteration < rounds:
+            np.add(noisy, estimate, out=inputs[iteration : iteration + 1])
     return canvas.crop(estimate)[0]
 
 
@@ -148,7 +148,7 @@ def ksvd(
             if adaptive
             else atoms
         )
-        compiled = compile_dictionary(learned)
+        compiled = pack_dictionary(learned)
         # The noisy pixel counts as a few more estimates, beside those of the patches over it.
         share = 1 / (1 + side**2 / stats.blend(_NOISY_SHARE))
 

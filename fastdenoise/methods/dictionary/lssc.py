@@ -14,11 +14,11 @@ from ...engines.groups import Search
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
-from ...sparse.greedy import compile_dictionary
+from ...sparse.greedy import pack_dictionary
 from ..collaborative.bm3d import plan_bm3d
 from .ksvd import adapt, starting_atoms
 
-_SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20, heats=6)
+_SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20, bins_per_member=6)
 _SLACK = 0.5  # standard deviations of the noise's energy that a residual may exceed its mean by
 _TRAINING_ITERATIONS = 12
 _FEEDBACK = 0.15
@@ -27,10 +27,12 @@ _FEEDBACK = 0.15
 def code_groups(plane: np.ndarray, pilot: np.ndarray, search: Search, dictionary: Any) -> np.ndarray:
     canvas, pixels = groups.canvas_for(plane, search), search.patch_size**2
     freedom = search.group_size * (pixels - 1)
-    stop = kernels.pursuit.Stop(pixels * 3 // 4, freedom + _SLACK * math.sqrt(2 * freedom))
-    coding = kernels.ksvd.Coding(canvas.pad(plane[None]), dictionary, stop)
+    stop = kernels.sparse_coding.omp.StopRule(pixels * 3 // 4, freedom + _SLACK * math.sqrt(2 * freedom))
+    coding = kernels.sparse_coding.ksvd.Coding(canvas.pad(plane[None]), dictionary, stop)
     return canvas.crop(
-        groups.estimate(canvas, canvas.pad(pilot[None]), search, kernels.lssc.code_groups, coding)
+        groups.estimate(
+            canvas, canvas.pad(pilot[None]), search, kernels.sparse_coding.lssc.code_groups, coding
+        )
     )[0]
 
 
@@ -80,7 +82,7 @@ def lssc(
 
     def plan(stats: ImageStats) -> Plan:
         search, first = _SEARCH.overridden(chosen), plan_bm3d(stats)
-        dictionary = compile_dictionary(
+        dictionary = pack_dictionary(
             adapt(starting_atoms("adaptive", search.patch_size), stats, _TRAINING_ITERATIONS, 0)
         )
 

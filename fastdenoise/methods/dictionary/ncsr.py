@@ -20,7 +20,7 @@ from ...plan import ImageStats, Plan
 from ..collaborative.bm3d import FAST, plan_bm3d
 
 _PATCH_SIZES = {12.0: 6, 32.0: 7, 42.0: 8, 100.0: 9}
-_STEP, _RADIUS, _GROUP, _ITERATIONS, _CLASSES = 2, 24, 16, 7, 64
+_STEP, _RADIUS, _GROUP, _ITERATIONS, _CLUSTERS = 2, 24, 16, 7, 64
 _FIRST_THRESHOLDS, _FIRST_BANDWIDTH = {25.0: 0.69, 50.0: 0.3}, 0.45
 _THRESHOLDS = {10.0: 1.45, 25.0: 1.17}
 _NOISE_SHARES = {25.0: 0.069, 50.0: 0.088}
@@ -30,7 +30,7 @@ _TRAINING_PATCHES = 40_000
 _OVERALL_WEIGHT = 20  # patches' worth of the overall covariance, which steadies a small class
 
 
-def learn_classes(pilot: np.ndarray, side: int, count: int) -> Any:
+def learn_clusters(pilot: np.ndarray, side: int, count: int) -> Any:
     """Cluster the patches of clean-looking planes, and find each cluster's principal axes."""
     patches = mean_free(sample_patches(pilot, side, _TRAINING_PATCHES // len(pilot) + 1))
     centres, labels = k_means(patches, count)
@@ -43,7 +43,7 @@ def learn_classes(pilot: np.ndarray, side: int, count: int) -> Any:
         return padded_copy(stack.reshape(-1, side**2), 1, width).reshape(len(stack), side**2, -1)
 
     norms = (centres**2).sum(1, dtype=np.float32) / 2
-    return kernels.ncsr.Classes(
+    return kernels.group_filters.ncsr.Clusters(
         padded_copy(centres, 1, width), norms, padded(axes.swapaxes(1, 2)), padded(axes)
     )
 
@@ -101,14 +101,14 @@ def ncsr(
     )
 
     def plan(stats: ImageStats) -> Plan:
-        turns = range(chosen.get("iterations", _ITERATIONS))
+        indices = range(chosen.get("iterations", _ITERATIONS))
         searches = [
-            Search(stats.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=turn).overridden(chosen)
-            for turn in turns
+            Search(stats.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=iteration).overridden(chosen)
+            for iteration in indices
         ]
         with progress.paused():
             pilot = plan_bm3d(stats, FAST).apply(stats.sample)
-        classes = learn_classes(pilot, searches[0].patch_size, _CLASSES)
+        clusters = learn_clusters(pilot, searches[0].patch_size, _CLUSTERS)
         first = 1.0, stats.blend(_FIRST_THRESHOLDS), _FIRST_BANDWIDTH
         later = stats.blend(_NOISE_SHARES), stats.blend(_THRESHOLDS), stats.blend(_BANDWIDTHS)
 
@@ -118,14 +118,14 @@ def ncsr(
             for search in progress.steps(searches):
                 if search.shift:
                     estimate += _FEEDBACK * (noisy - estimate)
-                centralising = kernels.ncsr.Centralising(
-                    estimate, noisy, classes, *(later if search.shift else first)
+                inputs = kernels.group_filters.ncsr.NcsrInputs(
+                    estimate, noisy, clusters, *(later if search.shift else first)
                 )
                 estimate = groups.estimate(
-                    canvas, estimate, search, kernels.ncsr.filter_references, centralising
+                    canvas, estimate, search, kernels.group_filters.ncsr.filter_references, inputs
                 )
             return canvas.crop(estimate)
 
-        return Plan(apply, *groups.footprint(searches))
+        return Plan(apply, *groups.halo_and_alignment(searches))
 
     return run(plan, image, sigma, shared)

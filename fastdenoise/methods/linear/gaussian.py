@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.convolution import bell, correlate
+from ...engines.convolution import correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -40,7 +40,7 @@ def gaussian(
     chosen = None if width is None else options.real("width", width, 0, 8, above=True)
 
     def plan(stats: ImageStats) -> Plan:
-        taps = bell(chosen or stats.blend_each(_WIDTHS))
+        taps = gaussian_taps(chosen or stats.blend_each(_WIDTHS))
         return Plan(lambda planes: correlate(planes, taps), taps.shape[-1] // 2)
 
     return run(plan, image, sigma, shared)

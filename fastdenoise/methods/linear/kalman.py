@@ -9,7 +9,7 @@ import fastdenoise_kernels as kernels
 
 from ... import options
 from ...engines.canvas import padded_copy
-from ...engines.convolution import bell, correlate
+from ...engines.convolution import correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -23,7 +23,9 @@ _HALO = 40
 def smooth_columns(plane: np.ndarray, drifts: np.ndarray, noise: float) -> np.ndarray:
     """The posterior mean of random walks down the columns, whose step into a pixel has variance ``drifts``."""
     values, steps = (padded_copy(array, 1, kernels.simd.LANES) for array in (plane, drifts))
-    kernels.stencils.smooth_columns(values.shape[1] // kernels.simd.LANES, values, steps, float(noise))
+    kernels.local_filters.kalman.smooth_columns(
+        values.shape[1] // kernels.simd.LANES, values, steps, float(noise)
+    )
     return values[:, : plane.shape[1]]
 
 
@@ -55,7 +57,7 @@ def kalman(
     fixed = None if drift is None else options.real("drift", drift, 1e-3, 1e3)
 
     def denoise_plane(plane: np.ndarray, level: float) -> np.ndarray:
-        guide = correlate(plane[None], bell(min(level / 25, 2) ** 0.35))[0]
+        guide = correlate(plane[None], gaussian_taps(min(level / 25, 2) ** 0.35))[0]
         for noise in (1.0, _NOISE_LEFT):
             steps = abs(np.diff(guide, axis=0, prepend=guide[:1]))
             drifts = (

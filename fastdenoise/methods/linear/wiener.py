@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.convolution import box, correlate
+from ...engines.convolution import box_taps, correlate
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -44,8 +44,8 @@ def wiener(
         radius = chosen.get("search_radius", stats.pick(_RADII))
 
         def apply(planes: np.ndarray) -> np.ndarray:
-            mean = correlate(planes, box(radius))
-            variance = correlate(planes * planes, box(radius)) - mean * mean
+            mean = correlate(planes, box_taps(radius))
+            variance = correlate(planes * planes, box_taps(radius)) - mean * mean
             removed = (planes - mean) / np.maximum(variance, 1)
             return planes - removed
 

@@ -16,7 +16,7 @@ from .wnnm import Effort, schedule
 
 _FIRST_LIMITS, _LATER_LIMITS = (3.0, 1.0), (2.7, 0.5)
 _ROUNDS = 4
-_EFFORT = Effort(4, 20, 4, lighter=True)
+_EFFORT = Effort(4, 20, 4, small_groups=True)
 
 
 def _impulses(residual: np.ndarray, least: float, texture: float) -> np.ndarray:
@@ -62,8 +62,8 @@ def robust_pca(
 
         def apply(planes: np.ndarray) -> np.ndarray:
             estimate = scipy.ndimage.median_filter(planes, (1, 3, 3))
-            for turn in progress.steps(range(rounds)):
-                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if turn else _FIRST_LIMITS))
+            for iteration in progress.steps(range(rounds)):
+                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if iteration else _FIRST_LIMITS))
                 estimate = low_rank.apply(np.where(sparse, estimate, planes))
             return estimate
 

@@ -24,7 +24,7 @@ class Effort(NamedTuple):
     step: int = 4
     search_radius: int = 28
     iterations: int = 8
-    lighter: bool = False  # keeps the smallest patches and groups up to moderate noise
+    small_groups: bool = False  # keeps the smallest patches and groups up to moderate noise
 
 
 def reweighted(ratio: np.ndarray) -> np.ndarray:
@@ -37,20 +37,25 @@ def schedule(
 ) -> list[Pass]:
     """Passes of iterative regularisation. ``cut`` scales the squared cut-off, for rules that shrink more or less."""
     side, first_size = joint_shape(
-        *(min(_SHAPES.values()) if effort.lighter and stats.level < 35 else stats.pick(_SHAPES)),
+        *(min(_SHAPES.values()) if effort.small_groups and stats.level < 35 else stats.pick(_SHAPES)),
         stats.channels,
     )
     count, passes = chosen.get("iterations", effort.iterations), []
     # With few passes, each has to remove more.
-    haste = max(1, (6 / count) ** 0.5)
-    for turn, share in enumerate(np.linspace(1, _LAST_GROUP, count)):
+    boost = max(1, (6 / count) ** 0.5)
+    for iteration, share in enumerate(np.linspace(1, _LAST_GROUP, count)):
         search = Search(
-            side, min(effort.step, side - 1), effort.search_radius, round(share * first_size), turn, heats=4
+            side,
+            min(effort.step, side - 1),
+            effort.search_radius,
+            round(share * first_size),
+            iteration,
+            bins_per_member=4,
         ).overridden(chosen)
         floor = (
             cut
-            * haste
-            * (stats.blend(_FLOORS) if turn else _FIRST_FLOOR)
+            * boost
+            * (stats.blend(_FLOORS) if iteration else _FIRST_FLOOR)
             * noise_edge(search, stats.channels)
         )
         passes.append(Pass(search, rule, floor, _FEEDBACK, _SPARSITY))

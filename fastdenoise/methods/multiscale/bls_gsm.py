@@ -125,11 +125,11 @@ def _denoise_plane(plane: np.ndarray, models: list[tuple[np.ndarray, ...]], orie
                 band.copy(),
             )
             margin = int(offsets.max() + -offsets.max() % kernels.simd.LANES)
-            kernels.gsm.estimate(
-                math.ceil(len(band) / kernels.gsm.SPAN),
+            kernels.local_filters.gsm.estimate(
+                math.ceil(len(band) / kernels.local_filters.gsm.VALUES_PER_TILE),
                 band,
                 parent,
-                kernels.gsm.Model(rotation, offsets, *tables),
+                kernels.local_filters.gsm.Model(rotation, offsets, *tables),
                 margin,
                 estimate,
             )

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ... import options
 from ...arrays.sampling import excerpt, scatter
 from ...engines import wavelets
-from ...engines.convolution import box, correlate
+from ...engines.convolution import box_taps, correlate
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -57,7 +57,7 @@ THRESHOLDS: dict[str, Callable[[np.ndarray, bool], float]] = {
 
 def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
     energy = correlate(
-        (band * band)[None], box(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2)
+        (band * band)[None], box_taps(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2)
     )[0]
     gain = np.divide(-_LOCAL_NOISE, np.maximum(energy, _LOCAL_NOISE))
     gain += 1
@@ -66,8 +66,8 @@ def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
 
 
 def _thresholding(
-    sample: np.ndarray, transform: Callable[[np.ndarray, wavelets.Edit], Any], rule: str, hard: bool
-) -> wavelets.Edit:
+    sample: np.ndarray, transform: Callable[[np.ndarray, wavelets.BandFilter], Any], rule: str, hard: bool
+) -> wavelets.BandFilter:
     limits = {}
 
     def measure(number: int, band: np.ndarray, _: int) -> np.ndarray:
@@ -137,19 +137,21 @@ def wavelet(
     filters, depth = _orthogonal(basis), options.integer("levels", levels, 1, 6)
     engine = wavelets.decimated if options.flag("decimated", decimated) else wavelets.undecimated
 
-    def transform(plane: np.ndarray, edit: wavelets.Edit) -> np.ndarray:
-        return engine(plane, filters, depth, edit)
+    def transform(plane: np.ndarray, band_filter: wavelets.BandFilter) -> np.ndarray:
+        return engine(plane, filters, depth, band_filter)
 
     def plan(stats: ImageStats) -> Plan:
-        edits: list[wavelets.Edit] = [_local_wiener] * stats.channels
+        band_filters: list[wavelets.BandFilter] = [_local_wiener] * stats.channels
         if kind != "wiener":
-            edits = [
+            band_filters = [
                 _thresholding(plane, transform, rule, kind == "hard")
                 for plane in excerpt(stats.sample, _SAMPLE_PIXELS)
             ]
         halo = wavelets.reach(filters, depth) + 2 ** (depth + 1)
         return Plan(
-            lambda planes: np.stack([*map(transform, planes, edits)]), halo, 2**depth if decimated else 1
+            lambda planes: np.stack([*map(transform, planes, band_filters)]),
+            halo,
+            2**depth if decimated else 1,
         )
 
     return run(plan, image, sigma, shared)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ... import options
 from ...engines.algebra import eigh, matmul
-from ...engines.basis import Windows, bases
+from ...engines.basis import BasisWindows, bases
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
@@ -77,7 +77,7 @@ def ica(
     True
     """
     chosen = options.given(patch_size=patch_size, iterations=iterations)
-    windows = Windows(chosen.get("patch_size", _PATCH), _WINDOW, _WINDOW)
+    windows = BasisWindows(chosen.get("patch_size", _PATCH), _WINDOW, _WINDOW)
 
     def learn(plane: np.ndarray) -> Any:
         patches = mean_free(sample_patches(plane[None], windows.patch_size, _TRAINING_PATCHES))

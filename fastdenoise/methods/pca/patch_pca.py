@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ... import options, progress
 from ...engines.algebra import eigh, matmul
-from ...engines.basis import Windows, bases, joint_planes
+from ...engines.basis import BasisWindows, bases, joint_planes
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
@@ -124,7 +124,7 @@ def patch_pca(
     chosen = options.given(patch_size=patch_size)
 
     def chooser(
-        stats: ImageStats, part: slice, windows: Windows
+        stats: ImageStats, part: slice, windows: BasisWindows
     ) -> Callable[[Callable[[], np.ndarray]], Any]:
         threshold = float(np.interp(stats.level, _LEVELS, _THRESHOLDS[scope])) + _JOINT_THRESHOLD * (
             stats.channels > 1
@@ -142,9 +142,9 @@ def patch_pca(
     def plan(stats: ImageStats) -> Plan:
         side = chosen.get("patch_size", stats.pick(_PATCH_SIZES[scope]) - (stats.channels > 1))
         windows = {
-            "global": Windows(side, _GLOBAL_WINDOW, _GLOBAL_WINDOW),
-            "hierarchical": Windows(side, _LEAF, _LEAF, block=2**_TREE_DEPTH),
-            "local": Windows(side, 2 * side + 5, side + 2),
+            "global": BasisWindows(side, _GLOBAL_WINDOW, _GLOBAL_WINDOW),
+            "hierarchical": BasisWindows(side, _LEAF, _LEAF, block=2**_TREE_DEPTH),
+            "local": BasisWindows(side, 2 * side + 5, side + 2),
         }[scope]
         parts = [(part, chooser(stats, part, windows)) for part in joint_planes(stats.channels)]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import options
-from ...engines.flow import plan_flow
+from ...engines.diffusion import plan_diffusion
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -40,6 +40,6 @@ def curvature_motion(
     fixed = None if duration is None else options.real("duration", duration, 0, 100, above=True)
 
     def plan(stats: ImageStats) -> Plan:
-        return plan_flow(np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), None)
+        return plan_diffusion(np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), None)
 
     return run(plan, image, sigma, shared)

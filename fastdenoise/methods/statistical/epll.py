@@ -15,7 +15,7 @@ from ...engines.groups import Search
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
-from .mixture import Spectra
+from .mixture import EigenMixture
 
 # The inverse of the noise variance that each pass assumes, by noise level.
 _BETAS = {
@@ -27,15 +27,15 @@ _STEP = 2
 
 
 @functools.cache
-def _shipped() -> Spectra:
-    return Spectra.of(priors.load("mixture"))
+def _shipped() -> EigenMixture:
+    return EigenMixture.of(priors.load("mixture"))
 
 
-def plan_epll(stats: ImageStats, spectra: Spectra | None = None, step: int = _STEP) -> Plan:
-    spectra, betas = spectra or _shipped(), stats.pick(_BETAS)
-    searches = [Search(spectra.patch_size, step, shift=turn) for turn in range(len(betas))]
+def plan_epll(stats: ImageStats, model: EigenMixture | None = None, step: int = _STEP) -> Plan:
+    model, betas = model or _shipped(), stats.pick(_BETAS)
+    searches = [Search(model.patch_size, step, shift=iteration) for iteration in range(len(betas))]
     passes = [
-        (search, beta, spectra.under_noise(stats.level**2 / beta))
+        (search, beta, model.under_noise(stats.level**2 / beta))
         for search, beta in zip(searches, betas, strict=True)
     ]
 
@@ -45,7 +45,7 @@ def plan_epll(stats: ImageStats, spectra: Spectra | None = None, step: int = _ST
         for search, beta, mixture in progress.steps(passes):
             estimate *= beta**0.5
             estimate = groups.estimate(
-                canvas, estimate, search, kernels.mixture.filter_patches, (estimate, mixture)
+                canvas, estimate, search, kernels.patch_filters.mixture.filter_patches, (estimate, mixture)
             )
             estimate *= beta**0.5
             estimate += noisy
@@ -93,7 +93,7 @@ def epll(
     True
     """
     chosen = options.given(step=step)
-    spectra = None if prior is None else Spectra.of(prior)
+    model = None if prior is None else EigenMixture.of(prior)
     return run(
-        functools.partial(plan_epll, spectra=spectra, step=chosen.get("step", _STEP)), image, sigma, shared
+        functools.partial(plan_epll, model=model, step=chosen.get("step", _STEP)), image, sigma, shared
     )

@@ -27,7 +27,7 @@ _MOST_COMPONENTS = 1024
 
 
 @dataclass(frozen=True)
-class Spectra:
+class EigenMixture:
     """A mixture by its components' eigenpairs."""
 
     weights: np.ndarray
@@ -35,7 +35,7 @@ class Spectra:
     axes: np.ndarray  # padded for the kernel
 
     @classmethod
-    def of(cls, prior: Mapping[str, ArrayLike]) -> "Spectra":
+    def of(cls, prior: Mapping[str, ArrayLike]) -> "EigenMixture":
         try:
             weights, covariances = (
                 np.asarray(prior["weights"], float),
@@ -71,14 +71,16 @@ class Spectra:
         ratios[ratios < _NEGLIGIBLE] = 0
         biases = (2 * np.log(self.weights) - np.log1p(ratios).sum(1)).astype(np.float32)
         gains = (ratios / (1 + ratios)).astype(np.float32)
-        return kernels.mixture.Mixture(self.axes, gains, biases, (ratios > 0).sum(1, dtype=np.int64))
+        return kernels.patch_filters.mixture.Mixture(
+            self.axes, gains, biases, (ratios > 0).sum(1, dtype=np.int64)
+        )
 
     def classify(self, patches: np.ndarray, variance: float) -> np.ndarray:
         width = kernels.algebra.product.WIDTH
         blocks = padded_copy(patches / math.sqrt(variance), width, 1).reshape(-1, width, patches.shape[1])
         columns = padded_copy(blocks.swapaxes(1, 2).reshape(-1, width), 1, 1).reshape(len(blocks), -1, width)
         labels = np.empty((len(blocks), width), np.int32)
-        kernels.mixture.classify(len(blocks), columns, self.under_noise(variance), labels)
+        kernels.patch_filters.mixture.classify(len(blocks), columns, self.under_noise(variance), labels)
         return labels.ravel()[: len(patches)]
 
 
@@ -166,7 +168,7 @@ def fit_mixture(
             if len(patches) == 0:
                 raise ValueError(f"images hold no whole, non-constant {patch_size}x{patch_size} patch")
             if prior:
-                labels = Spectra.of(prior).classify(patches, _TRAINING_NOISE)
+                labels = EigenMixture.of(prior).classify(patches, _TRAINING_NOISE)
             else:  # start from classes of about equal contrast
                 labels = np.einsum("ij,ij->i", patches, patches).argsort().argsort() * count // len(patches)
             counts = np.bincount(labels, minlength=count)

@@ -2,7 +2,17 @@
 
 from ..policy import routine
 from ..simd import Vec, maximum, sqrt
-from .matrices import Matrix, four_from, get, get_column, less_multiple, put, put_column, scaled, transposed
+from .matrices import (
+    Matrix,
+    four_from,
+    get,
+    get_column,
+    put,
+    put_column,
+    scaled,
+    subtract_multiple,
+    transposed,
+)
 
 
 @routine
@@ -11,7 +21,7 @@ def _substitute(factor: Matrix, sides: Matrix, rows: tuple[int, int, int, int], 
     for i in order:
         values = get_column(sides, rows, i)
         for k in range(order.start, i, order.step):
-            values = less_multiple(values, get_column(sides, rows, k), get(factor, i, k))
+            values = subtract_multiple(values, get_column(sides, rows, k), get(factor, i, k))
         put_column(sides, rows, i, scaled(values, get(factor, i, i)))
 
 
@@ -30,7 +40,7 @@ def factorise(gram: Matrix, ridge: Vec) -> None:
             rows = four_from(first, size)
             values = get_column(transposed(gram), rows, i)
             for k in range(i):
-                values = less_multiple(values, get_column(gram, rows, k), get(gram, i, k))
+                values = subtract_multiple(values, get_column(gram, rows, k), get(gram, i, k))
             put_column(gram, rows, i, scaled(values, scale))
             put_column(transposed(gram), rows, i, scaled(values, scale))
 

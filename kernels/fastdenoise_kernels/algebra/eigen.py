@@ -13,14 +13,24 @@ import numpy as np
 from ..policy import Queue, allocator, claim, inline, kernel, routine
 from ..signatures import Float32_2D, Float32_3D, Writable
 from ..simd import LANES, Vec, any_lane, floats, load, maximum, minimum, select, splat, sqrt, store, traced
-from .matrices import Matrix, four_from, get, get_column, less_multiple, new_matrix, put, put_column, trace
+from .matrices import (
+    Matrix,
+    four_from,
+    get,
+    get_column,
+    new_matrix,
+    put,
+    put_column,
+    subtract_multiple,
+    trace,
+)
 
 _PRECISION = 1e-7  # of the trace
-_ENOUGH = 2e-3  # of the floor: a coupling this small changes no decision
+_TOLERANCE = 2e-3  # of the floor: a coupling this small changes no decision
 _TINY = 1e-30
 _SWEEPS_PER_VALUE = 8  # room in the record; about two are used
-_AIM_ROWS = 8
-_AIM_STEPS = 3
+_SHIFT_ROWS = 8
+_LAGUERRE_STEPS = 3
 
 
 class Eigen(NamedTuple):
@@ -29,7 +39,7 @@ class Eigen(NamedTuple):
     matrix: Matrix  # its upper triangle goes in, and is spoiled
     values: np.ndarray  # (size + 1, LANES); the diagonal meanwhile
     vectors: Matrix  # as rows
-    couplings: np.ndarray  # (size + 1, LANES): the off-diagonal
+    off_diagonal: np.ndarray  # (size + 1, LANES): the off-diagonal
     pending: np.ndarray  # (3, size + 1, LANES)
     rotations: np.ndarray  # (room, 2, LANES): cosines and sines, sweep after sweep
     sweeps: np.ndarray  # (size + 1,): where each value's rotations start
@@ -88,7 +98,7 @@ def _update_and_multiply(matrix: Matrix, pending: np.ndarray, pivot: int) -> Non
 
 @routine
 def _tridiagonalise(work: Eigen, scale: Vec) -> None:
-    """Fill ``values`` and ``couplings``, times ``scale``. Row ``c`` keeps the ``u`` of its ``I - u u'``."""
+    """Fill ``values`` and ``off_diagonal``, times ``scale``. Row ``c`` keeps the ``u`` of its ``I - u u'``."""
     matrix, pending, size = work.matrix, work.pending, work.matrix.rows
     for j in range(size + 1):
         for part in range(3):
@@ -102,7 +112,7 @@ def _tridiagonalise(work: Eigen, scale: Vec) -> None:
         first = get(matrix, pivot, pivot + 1) * scale
         norm = select(first < 0.0, -1.0, 1.0) * sqrt(squares)
         factor = select(squares > _TINY, 1.0 / sqrt(squares + norm * first), 0.0)
-        store(work.couplings, pivot, -norm)
+        store(work.off_diagonal, pivot, -norm)
         for j in range(pivot + 1, size):
             put(
                 matrix, pivot, j, (first + norm if j == pivot + 1 else get(matrix, pivot, j) * scale) * factor
@@ -124,7 +134,7 @@ def _any_above(work: Eigen, first: int, floor: Vec) -> bool:
     for i in range(first + 1, work.matrix.rows):
         if any_lane(least < 0.0):
             break
-        coupling = load(work.couplings, i - 1)
+        coupling = load(work.off_diagonal, i - 1)
         pivot = floor - load(work.values, i) - coupling * coupling / maximum(pivot, _TINY)
         least = minimum(least, pivot)
     return any_lane(least < 0.0)
@@ -133,7 +143,7 @@ def _any_above(work: Eigen, first: int, floor: Vec) -> bool:
 @inline
 def _nearest_shift(work: Eigen, first: int) -> Vec:
     """Wilkinson's: the eigenvalue of the leading 2x2 block that is nearer its corner."""
-    corner, coupling = load(work.values, first), load(work.couplings, first)
+    corner, coupling = load(work.values, first), load(work.off_diagonal, first)
     half = (load(work.values, first + 1) - corner) * 0.5
     spread = select(half < 0.0, -1.0, 1.0) * sqrt(half * half + coupling * coupling + _TINY)
     return corner - coupling * coupling / (half + spread)
@@ -142,22 +152,25 @@ def _nearest_shift(work: Eigen, first: int) -> Vec:
 @inline
 def _largest_shift(work: Eigen, first: int) -> Vec:
     """The largest eigenvalue of a few leading rows, by Laguerre's method from Gershgorin's bound."""
-    last, shift, above = min(first + _AIM_ROWS, work.matrix.rows), splat(0.0), splat(0.0)
+    last, shift, above = min(first + _SHIFT_ROWS, work.matrix.rows), splat(0.0), splat(0.0)
     for i in range(first, last):
-        below = abs(load(work.couplings, i))
+        below = abs(load(work.off_diagonal, i))
         shift, above = maximum(shift, load(work.values, i) + above + below), below
     degree = splat(last - first)
-    for _ in range(_AIM_STEPS):
+    for _ in range(_LAGUERRE_STEPS):
         # The logarithm of the characteristic polynomial is the sum of those of its pivots.
-        pull = slope = bend = first_derivative = second_derivative = splat(0.0)
+        correction = slope = curvature = first_derivative = second_derivative = splat(0.0)
         for i in range(first, last):
-            inverse = 1.0 / maximum(shift - load(work.values, i) - pull, _PRECISION**2)
-            slope, bend = (1.0 + pull * slope) * inverse, pull * (bend - 2.0 * slope * slope) * inverse
+            inverse = 1.0 / maximum(shift - load(work.values, i) - correction, _PRECISION**2)
+            slope, curvature = (
+                (1.0 + correction * slope) * inverse,
+                correction * (curvature - 2.0 * slope * slope) * inverse,
+            )
             first_derivative, second_derivative = (
                 first_derivative + slope,
-                second_derivative + slope * slope - bend,
+                second_derivative + slope * slope - curvature,
             )
-            pull = load(work.couplings, i) * load(work.couplings, i) * inverse
+            correction = load(work.off_diagonal, i) * load(work.off_diagonal, i) * inverse
         spread = (degree - 1.0) * (degree * second_derivative - first_derivative * first_derivative)
         step = degree / (first_derivative + sqrt(maximum(spread, 0.0)))
         shift = select(step < shift, shift - step, shift)
@@ -167,30 +180,32 @@ def _largest_shift(work: Eigen, first: int) -> Vec:
 @inline
 def _sweep(work: Eigen, first: int, shift: Vec, used: int) -> None:
     """One explicitly shifted QL step. It passes through zero couplings, so lanes need not split alike."""
-    last, values, couplings = work.matrix.rows - 1, work.values, work.couplings
+    last, values, off_diagonal = work.matrix.rows - 1, work.values, work.off_diagonal
     cosine, sine, carried = splat(1.0), splat(0.0), load(values, last) - shift
     for i in range(last - 1, first - 1, -1):
-        coupling, diagonal = load(couplings, i), load(values, i) - shift
+        coupling, diagonal = load(off_diagonal, i), load(values, i) - shift
         turned, held, squares = cosine * coupling, cosine * carried, carried * carried + coupling * coupling
         radius, usable = sqrt(squares), squares > _TINY
-        store(couplings, i + 1, sine * radius)
+        store(off_diagonal, i + 1, sine * radius)
         cosine, sine = select(usable, carried / radius, 1.0), select(usable, coupling / radius, 0.0)
         carried = cosine * diagonal - sine * turned
         store(values, i + 1, held + sine * (cosine * turned + sine * diagonal) + shift)
         store(work.rotations, (used + i - first, 0), cosine)
         store(work.rotations, (used + i - first, 1), sine)
-    store(couplings, first, sine * carried)
+    store(off_diagonal, first, sine * carried)
     store(values, first, cosine * carried + shift)
 
 
 @routine
-def _split_values(work: Eigen, floor: Vec) -> int:
-    size, count, used, tolerance = work.matrix.rows, 0, 0, maximum(floor * _ENOUGH, _PRECISION)
+def _deflate(work: Eigen, floor: Vec) -> int:
+    size, count, used, tolerance = work.matrix.rows, 0, 0, maximum(floor * _TOLERANCE, _PRECISION)
     work.sweeps[0] = 0
     while count < size and _any_above(work, count, floor):
-        while any_lane(abs(load(work.couplings, count)) > tolerance) and used + size <= len(work.rotations):
-            split = abs(load(work.couplings, count)) <= tolerance
-            store(work.couplings, count, select(split, 0.0, load(work.couplings, count)))
+        while any_lane(abs(load(work.off_diagonal, count)) > tolerance) and used + size <= len(
+            work.rotations
+        ):
+            split = abs(load(work.off_diagonal, count)) <= tolerance
+            store(work.off_diagonal, count, select(split, 0.0, load(work.off_diagonal, count)))
             shift = _largest_shift(work, count) if used == work.sweeps[count] else _nearest_shift(work, count)
             _sweep(work, count, shift, used)
             used += size - 1 - count
@@ -201,10 +216,10 @@ def _split_values(work: Eigen, floor: Vec) -> int:
 
 @traced
 def _rotate(
-    vectors: Matrix, rows: Sequence[int], i: int, carried: Sequence[Vec], turn: Sequence[Vec]
+    vectors: Matrix, rows: Sequence[int], i: int, carried: Sequence[Vec], rotation: Sequence[Vec]
 ) -> Sequence[Vec]:
     """Rotate columns ``i``, which is ``carried``, and ``i + 1``, which is returned."""
-    (cosine, sine), following = turn, get_column(vectors, rows, i + 1)
+    (cosine, sine), following = rotation, get_column(vectors, rows, i + 1)
     put_column(vectors, rows, i, [cosine * a + sine * b for a, b in zip(carried, following, strict=True)])
     return [cosine * b - sine * a for a, b in zip(carried, following, strict=True)]
 
@@ -221,17 +236,20 @@ def _form_vectors(work: Eigen, rows: tuple[int, int, int, int]) -> None:
         for start in range(work.sweeps[first + 1] - length, work.sweeps[first] - 1, -length):
             carried = get_column(vectors, rows, first)
             for i in range(length):
-                turn = load(work.rotations, (start + i, 0)), load(work.rotations, (start + i, 1))
-                carried = _rotate(vectors, rows, first + i, carried, turn)
+                rotation = load(work.rotations, (start + i, 0)), load(work.rotations, (start + i, 1))
+                carried = _rotate(vectors, rows, first + i, carried, rotation)
             put_column(vectors, rows, size - 1, carried)
     for pivot in range(size - 2, -1, -1):
         zero = splat(0.0)
         overlaps: Sequence[Vec] = (zero, zero, zero, zero)
         for j in range(pivot + 1, size):
-            overlaps = less_multiple(overlaps, get_column(vectors, rows, j), -get(matrix, pivot, j))
+            overlaps = subtract_multiple(overlaps, get_column(vectors, rows, j), -get(matrix, pivot, j))
         for j in range(pivot + 1, size):
             put_column(
-                vectors, rows, j, less_multiple(get_column(vectors, rows, j), overlaps, get(matrix, pivot, j))
+                vectors,
+                rows,
+                j,
+                subtract_multiple(get_column(vectors, rows, j), overlaps, get(matrix, pivot, j)),
             )
 
 
@@ -243,7 +261,7 @@ def decompose(work: Eigen, floor: Vec) -> int:
         return 0
     magnitude = maximum(magnitude, _TINY)
     _tridiagonalise(work, 1.0 / magnitude)
-    count = _split_values(work, maximum(minimum(floor / magnitude, 2.0), -1.0))
+    count = _deflate(work, maximum(minimum(floor / magnitude, 2.0), -1.0))
     for first in range(0, count, 4):
         _form_vectors(work, four_from(first, count))
     for i in range(count):

@@ -60,7 +60,7 @@ def put_column(matrix: Matrix, rows: Sequence[int], column: int, values: Sequenc
 
 
 @traced
-def less_multiple(values: Sequence[Vec], others: Sequence[Vec], factor: Vec) -> Sequence[Vec]:
+def subtract_multiple(values: Sequence[Vec], others: Sequence[Vec], factor: Vec) -> Sequence[Vec]:
     return [value - other * factor for value, other in zip(values, others, strict=True)]
 
 

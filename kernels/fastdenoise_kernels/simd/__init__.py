@@ -1,6 +1,5 @@
 """Explicit float32 vectors for Numba, in portable LLVM IR."""
 
-from .lanes import OCTETS, add_octets, load_octets, octet_totals, store_octets, transpose_octets
 from .memory import accumulate, flattened, floats, load, store
 from .ops import (
     any_lane,
@@ -8,25 +7,33 @@ from .ops import (
     key_max,
     key_min,
     lane_numbers,
+    make_key,
     maximum,
     minimum,
     peak_index,
     select,
     splat,
     sqrt,
-    tag,
     total,
+)
+from .segments import (
+    SEGMENTS,
+    add_segments,
+    load_segments,
+    segment_totals,
+    store_segments,
+    transpose_segments,
 )
 from .trace import LANES, REGISTERS, Mask, Vec, traced
 
 __all__ = [
     "LANES",
-    "OCTETS",
     "REGISTERS",
+    "SEGMENTS",
     "Mask",
     "Vec",
     "accumulate",
-    "add_octets",
+    "add_segments",
     "any_lane",
     "exp2",
     "flattened",
@@ -35,18 +42,18 @@ __all__ = [
     "key_min",
     "lane_numbers",
     "load",
-    "load_octets",
+    "load_segments",
+    "make_key",
     "maximum",
     "minimum",
-    "octet_totals",
     "peak_index",
+    "segment_totals",
     "select",
     "splat",
     "sqrt",
     "store",
-    "store_octets",
-    "tag",
+    "store_segments",
     "total",
     "traced",
-    "transpose_octets",
+    "transpose_segments",
 ]

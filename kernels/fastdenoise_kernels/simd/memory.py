@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
-from .trace import FLOAT, LANES, Array, Vec, now, scalar, traced, vector
+from .trace import FLOAT, LANES, Array, Vec, emitter, scalar, traced, vector
 
 _FLOAT_BYTES = 4
 _CACHE_LINE = 64
@@ -21,7 +21,7 @@ _CACHE_LINE = 64
 def pointer(array: Any, index: Any, count: int = LANES) -> Any:
     """The IR of a pointer to ``count`` elements of a 32-bit array, as one vector."""
     address = array.address(index if isinstance(index, list | tuple) else (index,), count)
-    return now.builder.bitcast(address, ir.VectorType(FLOAT, count).as_pointer())
+    return emitter.builder.bitcast(address, ir.VectorType(FLOAT, count).as_pointer())
 
 
 def writable_pointer(array: Any, index: Any, count: int = LANES) -> Any:
@@ -33,12 +33,12 @@ def writable_pointer(array: Any, index: Any, count: int = LANES) -> Any:
 
 @traced
 def load(array: Any, index: Any) -> Vec:
-    return Vec(now.builder.load(pointer(array, index), align=_FLOAT_BYTES))
+    return Vec(emitter.builder.load(pointer(array, index), align=_FLOAT_BYTES))
 
 
 @traced
 def store(array: Any, index: Any, value: Vec | float) -> None:
-    now.builder.store(vector(value), writable_pointer(array, index), align=_FLOAT_BYTES)
+    emitter.builder.store(vector(value), writable_pointer(array, index), align=_FLOAT_BYTES)
 
 
 @traced
@@ -49,7 +49,7 @@ def accumulate(array: Any, index: Any, value: Vec) -> None:
 @traced
 def floats(*shape: int) -> Any:
     """A zeroed float32 array on a cache line's boundary, where vector access is twice as fast."""
-    context, builder = now.context, now.builder
+    context, builder = emitter.context, emitter.builder
     kind = types.Array(types.float32, len(shape), "C")
     size, *strides = (scalar(math.prod(shape[axis:]) * _FLOAT_BYTES) for axis in range(len(shape) + 1))
     owner = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)
@@ -67,6 +67,6 @@ def floats(*shape: int) -> Any:
 def flattened(array: Any) -> Any:
     """A one-dimensional view of a float32 array; unlike ``reshape``, it takes no time to compile."""
     kind, fields = array.kind.copy(ndim=1), array.fields
-    view = now.context.make_array(kind)(now.context, now.builder)
+    view = emitter.context.make_array(kind)(emitter.context, emitter.builder)
     populate_array(view, fields.data, [fields.nitems], [scalar(_FLOAT_BYTES)], _FLOAT_BYTES, fields.meminfo)
     return Array(view._getvalue(), kind)

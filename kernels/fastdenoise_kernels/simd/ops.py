@@ -5,7 +5,21 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .trace import FLOATS, INT32, INTS, LANES, Mask, Value, Vec, broadcast, call, now, scalar, traced, vector
+from .trace import (
+    FLOATS,
+    INT32,
+    INTS,
+    LANES,
+    Mask,
+    Value,
+    Vec,
+    broadcast,
+    call,
+    emitter,
+    scalar,
+    traced,
+    vector,
+)
 
 # Least-squares fit of 2**x on [0, 1]; the relative error stays under 1e-4.
 _EXP2_POLYNOMIAL = (0.0780245, 0.2260672, 0.6958335, 0.9999252)
@@ -15,16 +29,16 @@ _SMALLEST_EXPONENT = -60.0  # products of two results stay clear of slow subnorm
 
 def bits(value: Vec | float) -> Any:
     """The IR of a vector's bit patterns."""
-    return now.builder.bitcast(vector(value), INTS)
+    return emitter.builder.bitcast(vector(value), INTS)
 
 
 def from_bits(value: Any) -> Vec:
-    return Vec(now.builder.bitcast(value, FLOATS))
+    return Vec(emitter.builder.bitcast(value, FLOATS))
 
 
 def shuffle(a: Vec, b: Vec, lanes: list[int]) -> Vec:
     """Pick lanes from ``a`` followed by ``b``."""
-    return Vec(now.builder.shuffle_vector(a.ir, b.ir, INTS(lanes)))
+    return Vec(emitter.builder.shuffle_vector(a.ir, b.ir, INTS(lanes)))
 
 
 @traced
@@ -40,7 +54,7 @@ def lane_numbers() -> Vec:
 
 @traced
 def select(mask: Mask, chosen: Vec | float, otherwise: Vec | float) -> Vec:
-    return Vec(now.builder.select(mask.ir, vector(chosen), vector(otherwise)))
+    return Vec(emitter.builder.select(mask.ir, vector(chosen), vector(otherwise)))
 
 
 @traced
@@ -66,8 +80,8 @@ def exp2(power: Vec) -> Vec:
     fraction, result = power - whole, splat(_EXP2_POLYNOMIAL[0])
     for coefficient in _EXP2_POLYNOMIAL[1:]:
         result = result * fraction + coefficient
-    exponent = now.builder.shl(now.builder.fptosi(whole.ir, INTS), INTS([_MANTISSA_BITS] * LANES))
-    return from_bits(now.builder.add(bits(result), exponent))
+    exponent = emitter.builder.shl(emitter.builder.fptosi(whole.ir, INTS), INTS([_MANTISSA_BITS] * LANES))
+    return from_bits(emitter.builder.add(bits(result), exponent))
 
 
 @traced
@@ -80,14 +94,14 @@ def total(value: Vec) -> Any:
     """The sum of the lanes."""
     for bit in reversed(range(LANES.bit_length() - 1)):
         value += shuffle(value, value, [lane ^ (1 << bit) for lane in range(LANES)])
-    return Value(now.builder.extract_element(value.ir, INT32(0)), types.float32)
+    return Value(emitter.builder.extract_element(value.ir, INT32(0)), types.float32)
 
 
 @traced
-def tag(value: Vec, index: int, index_mask: int) -> Vec:
+def make_key(value: Vec, index: int, index_mask: int) -> Vec:
     """Replace the low bits of a non-negative value with an index: one key that sorts by both."""
-    kept = now.builder.and_(bits(value), broadcast(now.builder.not_(scalar(index_mask, types.int32))))
-    return from_bits(now.builder.or_(kept, broadcast(scalar(index, types.int32))))
+    kept = emitter.builder.and_(bits(value), broadcast(emitter.builder.not_(scalar(index_mask, types.int32))))
+    return from_bits(emitter.builder.or_(kept, broadcast(scalar(index, types.int32))))
 
 
 @traced
@@ -104,6 +118,6 @@ def key_max(a: Vec, b: Vec) -> Vec:
 @traced
 def peak_index(keys: Vec, index_mask: int) -> Any:
     """The index in the greatest key plus its lane, for keys tagged with the index of their first lane."""
-    numbered = now.builder.or_(bits(keys), INTS(list(range(LANES))))
+    numbered = emitter.builder.or_(bits(keys), INTS(list(range(LANES))))
     peak = Value(call(f"llvm.vector.reduce.smax.v{LANES}i32", INT32, numbered), types.int32)
-    return Value(now.builder.and_(scalar(peak), scalar(index_mask)), types.int64)
+    return Value(emitter.builder.and_(scalar(peak), scalar(index_mask)), types.int64)

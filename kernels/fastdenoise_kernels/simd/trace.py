@@ -27,7 +27,7 @@ REGISTERS = 32 if LANES == 16 else 16
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
 
-now = SimpleNamespace(context=None, builder=None)
+emitter = SimpleNamespace(context=None, builder=None)
 """Where the running trace emits. Numba's compiler lock keeps traces apart."""
 
 
@@ -62,14 +62,14 @@ class Value:
 def scalar(value: Any, kind: Any = types.int64) -> Any:
     """The IR of a Python or traced number, converted to ``kind``."""
     if isinstance(value, Value):
-        return now.context.cast(now.builder, value.ir, value.kind, kind)
-    return now.context.get_constant(kind, float(value) if kind == types.float32 else int(value))
+        return emitter.context.cast(emitter.builder, value.ir, value.kind, kind)
+    return emitter.context.get_constant(kind, float(value) if kind == types.float32 else int(value))
 
 
 def broadcast(value: Any) -> Any:
     """The IR of a vector with an IR scalar in every lane."""
-    first = now.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, INT32(0))
-    return now.builder.shuffle_vector(first, first, INTS(None))
+    first = emitter.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, INT32(0))
+    return emitter.builder.shuffle_vector(first, first, INTS(None))
 
 
 def vector(value: Any) -> Any:
@@ -80,12 +80,12 @@ def vector(value: Any) -> Any:
 def call(name: str, result: Any, *arguments: Any, flags: Sequence[str] = ()) -> Any:
     """Emit a call to one of LLVM's own intrinsics."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(now.builder.module, signature, name)
-    return now.builder.call(function, arguments, fastmath=flags)
+    function = cgutils.get_or_insert_function(emitter.builder.module, signature, name)
+    return emitter.builder.call(function, arguments, fastmath=flags)
 
 
 def _integer(instruction: str) -> Callable[[Any, Any], Any]:
-    return lambda a, b: Index(getattr(now.builder, instruction)(scalar(a), scalar(b)))
+    return lambda a, b: Index(getattr(emitter.builder, instruction)(scalar(a), scalar(b)))
 
 
 class Index(Value):
@@ -104,11 +104,11 @@ class Array(Value):
 
     @functools.cached_property
     def fields(self) -> Any:
-        return now.context.make_array(self.kind)(now.context, now.builder, self.ir)
+        return emitter.context.make_array(self.kind)(emitter.context, emitter.builder, self.ir)
 
     @property
     def shape(self) -> list[Index]:
-        return [Index(side) for side in cgutils.unpack_tuple(now.builder, self.fields.shape)]
+        return [Index(side) for side in cgutils.unpack_tuple(emitter.builder, self.fields.shape)]
 
     def address(self, index: Sequence[Any], count: int) -> Any:
         """Where ``count`` elements start. An index one axis short names a row of ``LANES`` elements."""
@@ -119,13 +119,13 @@ class Array(Value):
             flat = flat * side + position
         if len(index) < self.kind.ndim:
             flat = flat * LANES
-        if now.context.enable_boundscheck:
+        if emitter.context.enable_boundscheck:
             for end in (flat, flat + count - 1):
-                cgutils.do_boundscheck(now.context, now.builder, scalar(end), self.fields.nitems)
-        return now.builder.gep(self.fields.data, [scalar(flat)])
+                cgutils.do_boundscheck(emitter.context, emitter.builder, scalar(end), self.fields.nitems)
+        return emitter.builder.gep(self.fields.data, [scalar(flat)])
 
     def __getitem__(self, index: Any) -> Any:
-        element = now.builder.load(self.address(index if isinstance(index, tuple) else (index,), 1))
+        element = emitter.builder.load(self.address(index if isinstance(index, tuple) else (index,), 1))
         return _wrap(element, self.kind.dtype)
 
 
@@ -135,21 +135,21 @@ class Mask(Value):
     kind = _VectorType("i1")
 
     def __and__(self, other: "Mask") -> "Mask":
-        return Mask(now.builder.and_(self.ir, other.ir))
+        return Mask(emitter.builder.and_(self.ir, other.ir))
 
     def __or__(self, other: "Mask") -> "Mask":
-        return Mask(now.builder.or_(self.ir, other.ir))
+        return Mask(emitter.builder.or_(self.ir, other.ir))
 
 
 def _arithmetic(instruction: str) -> tuple[Callable[[Any, Any], "Vec"], Callable[[Any, Any], "Vec"]]:
     def apply(a: Any, b: Any) -> "Vec":
-        return Vec(getattr(now.builder, instruction)(vector(a), vector(b), flags=("contract",)))
+        return Vec(getattr(emitter.builder, instruction)(vector(a), vector(b), flags=("contract",)))
 
     return apply, lambda a, b: apply(b, a)
 
 
 def _comparison(symbol: str) -> Callable[[Any, Any], Mask]:
-    return lambda a, b: Mask(now.builder.fcmp_ordered(symbol, vector(a), vector(b)))
+    return lambda a, b: Mask(emitter.builder.fcmp_ordered(symbol, vector(a), vector(b)))
 
 
 class Vec(Value):
@@ -164,7 +164,7 @@ class Vec(Value):
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
 
     def __neg__(self) -> "Vec":
-        return Vec(now.builder.fneg(self.ir, flags=("contract",)))
+        return Vec(emitter.builder.fneg(self.ir, flags=("contract",)))
 
     def __abs__(self) -> "Vec":
         return Vec(call(f"llvm.fabs.v{LANES}f32", FLOATS, self.ir))
@@ -174,7 +174,7 @@ def _wrap(value: Any, kind: Any) -> Any:
     if isinstance(kind, types.IntegerLiteral | types.BooleanLiteral):
         return kind.literal_value
     if isinstance(kind, types.BaseTuple):
-        items = cgutils.unpack_tuple(now.builder, value, len(kind))
+        items = cgutils.unpack_tuple(emitter.builder, value, len(kind))
         wrapped = [_wrap(item, item_kind) for item, item_kind in zip(items, kind, strict=True)]
         return kind.instance_class(*wrapped) if isinstance(kind, types.BaseNamedTuple) else wrapped
     if isinstance(kind, types.Integer):
@@ -186,22 +186,22 @@ def _wrap(value: Any, kind: Any) -> Any:
 
 def _unwrap(result: Any) -> Value:
     if result is None:
-        return Value(now.context.get_dummy_value(), types.none)
+        return Value(emitter.context.get_dummy_value(), types.none)
     if isinstance(result, int):
         return Index(scalar(result))
-    if isinstance(result, Array) and not result.owned and now.context.enable_nrt:
-        now.context.nrt.incref(now.builder, result.kind, result.ir)
+    if isinstance(result, Array) and not result.owned and emitter.context.enable_nrt:
+        emitter.context.nrt.incref(emitter.builder, result.kind, result.ir)
     if isinstance(result, list | tuple):
         items = [_unwrap(item) for item in result]
         kind = types.BaseTuple.from_types(
             [item.kind for item in items], type(result) if hasattr(result, "_fields") else None
         )
-        return Value(now.context.make_tuple(now.builder, kind, [item.ir for item in items]), kind)
+        return Value(emitter.context.make_tuple(emitter.builder, kind, [item.ir for item in items]), kind)
     return result
 
 
 def _trace(function: Callable[..., Any], context: Any, builder: Any, kinds: Any, values: Any) -> Value:
-    now.context, now.builder = context, builder
+    emitter.context, emitter.builder = context, builder
     return _unwrap(function(*map(_wrap, values, kinds)))
 
 
@@ -209,7 +209,7 @@ def _trace(function: Callable[..., Any], context: Any, builder: Any, kinds: Any,
 def _result_type(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     context = cpu_target.target_context.subtarget(enable_nrt=True)
     signature = context.call_conv.get_function_type(types.none, ())
-    builder = ir.IRBuilder(ir.Function(ir.Module(), signature, "rehearsal").append_basic_block())
+    builder = ir.IRBuilder(ir.Function(ir.Module(), signature, "type_probe").append_basic_block())
     values = [context.get_value_type(kind)(ir.Undefined) for kind in kinds]
     return _trace(function, context, builder, kinds, values).kind
 

@@ -1,0 +1,2 @@
+from . import normalise as normalise
+from . import patches as patches

@@ -1,0 +1,172 @@
+"""Patches into lanes, and weighted estimates back into the image.
+
+In *lane form* pixel ``i`` of ``LANES`` patches is one vector. Pixels run row by row, channel after channel.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..algebra.matrices import Matrix
+from ..layout import Grid, Groups, Sums, member
+from ..policy import allocator, inline, routine
+from ..simd import (
+    LANES,
+    SEGMENTS,
+    Vec,
+    add_segments,
+    floats,
+    lane_numbers,
+    load,
+    load_segments,
+    select,
+    splat,
+    store,
+    traced,
+    transpose_segments,
+)
+
+MAX_PATCH = 16
+
+
+class Cursor(NamedTuple):
+    """Where one bundle's patches are, and the scratch to move them."""
+
+    corners: np.ndarray  # int64 (LANES,)
+    weights: np.ndarray  # float32 (LANES,): 1 for a reference, 0 for a lane past the last
+    rows: np.ndarray  # float32 (MAX_PATCH * 2, 8, LANES)
+    spare: np.ndarray  # float32 (8, LANES)
+    patch: int
+    stride: int
+
+
+class PatchBuffer(NamedTuple):
+    """A place for patches in lane form: pixel ``i`` starts at ``values[start + i * step]``."""
+
+    values: np.ndarray  # flat float32
+    start: int
+    step: int
+
+
+@allocator
+def new_cursor(grid: Grid) -> Cursor:
+    weights, rows, spare = floats(LANES), floats(2 * MAX_PATCH, 8, LANES), floats(8, LANES)
+    return Cursor(np.empty(LANES, np.int64), weights, rows, spare, grid.patch, grid.stride)
+
+
+@inline
+def select_members(cursor: Cursor, groups: Groups, row: int, bundle: int, rank: int) -> None:
+    """Aim at the ``rank``-th members of a bundle's groups."""
+    for lane in range(LANES):
+        cursor.corners[lane] = member(groups, row, bundle * LANES + lane, rank)
+    store(cursor.weights, 0, select(lane_numbers() < groups.grid.columns - bundle * LANES, 1.0, 0.0))
+
+
+def _segment_starts(corners: np.ndarray, channel: int, lane: int, offset: int) -> list[tuple[int, int]]:
+    return [(channel, corners[8 * segment + lane] + offset) for segment in range(SEGMENTS)]
+
+
+@traced
+def _read_columns(planes: np.ndarray, channel: int, cursor: Cursor, offset: int) -> None:
+    rows = [
+        load_segments(planes, _segment_starts(cursor.corners, channel, lane, offset)) for lane in range(8)
+    ]
+    for x, column in enumerate(transpose_segments(rows)):
+        store(cursor.spare, x, column)
+
+
+@routine
+def gather(planes: np.ndarray, cursor: Cursor, buffer: PatchBuffer) -> None:
+    """Read the cursor's patches from all ``planes``."""
+    at = buffer.start
+    for channel in range(len(planes)):
+        for y in range(cursor.patch):
+            for left in range(0, cursor.patch, 8):
+                _read_columns(planes, channel, cursor, y * cursor.stride + left)
+                for x in range(min(8, cursor.patch - left)):
+                    store(buffer.values, at, load(cursor.spare, x))
+                    at += buffer.step
+
+
+@traced
+def _columns_to_rows(cursor: Cursor, piece: int) -> None:
+    for lane, row in enumerate(transpose_segments([load(cursor.spare, x) for x in range(8)])):
+        store(cursor.rows, (piece, lane), row)
+
+
+@traced
+def _add_row(values: np.ndarray, place: Sequence[int], cursor: Cursor, piece: int) -> None:
+    channel, lane, offset = place
+    add_segments(
+        values, _segment_starts(cursor.corners, channel, lane, offset), load(cursor.rows, (piece, lane))
+    )
+
+
+@routine
+def aggregate(sums: Sums, cursor: Cursor, buffer: PatchBuffer, weight: Vec) -> None:
+    """Add weighted estimates of the cursor's patches to all channels of ``sums``."""
+    at, pieces, live = buffer.start, (cursor.patch + 7) // 8, load(cursor.weights, 0) > 0.0
+    for channel in range(len(sums.values)):
+        for piece in range(pieces):
+            for y in range(cursor.patch):
+                first = at + (y * cursor.patch + 8 * piece) * buffer.step
+                for x in range(8):
+                    value = (
+                        load(buffer.values, first + x * buffer.step)
+                        if 8 * piece + x < cursor.patch
+                        else splat(0.0)
+                    )
+                    store(cursor.spare, x, select(live, value * weight, 0.0))
+                _columns_to_rows(cursor, piece * MAX_PATCH + y)
+        at += cursor.patch**2 * buffer.step
+        # Patch by patch: a load that overlaps a recent store must wait for it, and rows never overlap.
+        for lane in range(8):
+            for piece in range(pieces):
+                for y in range(cursor.patch):
+                    _add_row(
+                        sums.values,
+                        (channel, lane, y * cursor.stride + 8 * piece),
+                        cursor,
+                        piece * MAX_PATCH + y,
+                    )
+    store(cursor.spare, 0, select(live, weight, 0.0))
+    for lane in range(LANES):
+        sums.weights[0, np.uintp(cursor.corners[lane])] += cursor.spare[0, lane]
+
+
+@inline
+def remove_mean(buffer: PatchBuffer, pixels: int) -> Vec:
+    """Centre each patch on its own mean, and return that."""
+    mean = splat(0.0)
+    for i in range(pixels):
+        mean += load(buffer.values, buffer.start + i * buffer.step)
+    mean *= 1 / pixels
+    add_mean(buffer, pixels, -mean)
+    return mean
+
+
+@inline
+def add_mean(buffer: PatchBuffer, pixels: int, level: Vec) -> None:
+    for i in range(pixels):
+        at = buffer.start + i * buffer.step
+        store(buffer.values, at, load(buffer.values, at) + level)
+
+
+@routine
+def gather_group(
+    planes: np.ndarray, cursor: Cursor, groups: Groups, place: tuple[int, int], group: Matrix
+) -> None:
+    """Read a bundle's groups, one patch to a row. ``place`` is its grid row and bundle."""
+    for rank in range(group.rows):
+        select_members(cursor, groups, place[0], place[1], rank)
+        gather(planes, cursor, PatchBuffer(group.values, rank * group.down, group.across))
+
+
+@routine
+def aggregate_group(
+    sums: Sums, cursor: Cursor, groups: Groups, place: tuple[int, int], group: Matrix, weight: Vec
+) -> None:
+    for rank in range(group.rows):
+        select_members(cursor, groups, place[0], place[1], rank)
+        aggregate(sums, cursor, PatchBuffer(group.values, rank * group.down, group.across), weight)

@@ -1,0 +1,6 @@
+from . import bm3d as bm3d
+from . import lowrank as lowrank
+from . import ncsr as ncsr
+from . import ridge as ridge
+from . import sapca as sapca
+from . import transforms as transforms

@@ -1,0 +1,112 @@
+"""NCSR's step: shrink a patch's coefficients towards those of the mean of its neighbours.
+
+Lanes run along a patch, as every reference has a basis of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..algebra.product import add_multiple, dot, product
+from ..layout import Groups, Sums, distance, member
+from ..policy import Queue, claim, inline, kernel, routine
+from ..signatures import Float32_1D, Float32_2D, Float32_3D, Int64_2D
+from ..simd import LANES, floats, load, maximum, minimum, splat, sqrt, store
+
+_LEAST_VARIANCE = 1e-12
+_MAX_EXPONENT = 60.0
+
+
+class Clusters(NamedTuple):
+    """Last axes are padded with zeros to a multiple of ``product.WIDTH``."""
+
+    centres: Float32_2D  # (classes, pixels), mean-free
+    norms: Float32_1D  # (classes,): half their squared norms
+    analysis: Float32_3D  # (classes, pixels, axes)
+    synthesis: Float32_3D  # (classes, axes, pixels)
+
+
+class NcsrInputs(NamedTuple):
+    planes: Float32_2D  # (channels, positions): what is filtered
+    original: Float32_2D  # likewise, with unit noise
+    clusters: Clusters
+    noise: float  # a patch's noise variance, as a share of what it seems to have left
+    threshold: float
+    bandwidth: float  # of the neighbours' weights, in squared distance per pixel
+
+
+@inline
+def _read(planes: np.ndarray, at: tuple[int, int], groups: Groups, rows: np.ndarray, row: int) -> None:
+    """Copy one patch into a row, which has a vector's slack and ends in zeros."""
+    side = groups.grid.patch
+    for y in range(side):
+        for x in range(0, side, LANES):
+            store(rows, (row, y * side + x), load(planes, (at[0], at[1] + y * groups.grid.stride + x)))
+    store(rows, (row, side * side), 0.0)
+
+
+@routine
+def _centralise(inputs: NcsrInputs, pixels: int, variance: float, rows: np.ndarray, work: np.ndarray) -> None:
+    """Given the neighbours and, last, their mean in ``rows``, put the estimate's offset from it in the first."""
+    size, clusters, nearest, best = len(rows) - 1, inputs.clusters, 0, -np.inf
+    for candidate in range(len(clusters.norms)):
+        score = dot(clusters.centres, candidate, rows, size) - clusters.norms[candidate]
+        nearest, best = (candidate, score) if score > best else (nearest, best)
+    for rank in range(size):
+        add_multiple(rows, rank, rows, size, -1.0)
+    product(rows[:size], clusters.analysis[nearest], work)
+    for at in range(0, pixels, LANES):
+        spread = splat(0.0)
+        for rank in range(size):
+            spread += load(work, (rank, at)) * load(work, (rank, at))
+        threshold = (
+            variance * inputs.threshold / sqrt(maximum(spread * (1 / size) - variance, _LEAST_VARIANCE))
+        )
+        own = load(work, (0, at))
+        store(work, (0, at), own - maximum(minimum(own, threshold), -threshold))
+    product(work[:1], clusters.synthesis[nearest], rows)
+
+
+@kernel
+def filter_references(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: NcsrInputs, sums: Sums) -> None:
+    """Add the estimate of every reference patch to ``sums``. Channels share their neighbours and weights."""
+    grid, size, width, pixels = (
+        groups.grid,
+        groups.size,
+        inputs.clusters.analysis.shape[2],
+        groups.grid.patch**2,
+    )
+    rows, work = floats(size + 1, width + LANES), floats(size, width)
+    weights, corners = floats(size), np.empty(size, np.int64)
+    for tile in claim(queue):
+        bundle = tiles[tile, 2]
+        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+            for lane in range(min(LANES, grid.columns - bundle * LANES)):
+                weight_sum, nearest = np.float32(0), distance(groups, row, bundle * LANES + lane, 1)
+                for rank in range(size):  # the reference counts as much as its nearest neighbour
+                    corners[rank] = member(groups, row, bundle * LANES + lane, rank)
+                    excess = (distance(groups, row, bundle * LANES + lane, rank) - nearest) / (
+                        pixels * inputs.bandwidth
+                    )
+                    weights[rank] = np.exp(np.float32(-min(max(float(excess), 0.0), _MAX_EXPONENT)))
+                    weight_sum += weights[rank]
+                sums.weights[0, corners[0]] += 1
+
+                for channel in range(len(inputs.planes)):
+                    for rank in range(size):
+                        _read(inputs.planes, (channel, corners[rank]), groups, rows, rank)
+                    _read(inputs.original, (channel, corners[0]), groups, rows, size)
+                    add_multiple(rows, size, rows, 0, -1.0)
+                    variance = inputs.noise * abs(1 - dot(rows, size, rows, size) / pixels)
+                    for at in range(0, width + LANES, LANES):
+                        mean = splat(0.0)
+                        for rank in range(size):
+                            mean += load(rows, (rank, at)) * weights[rank]
+                        store(rows, (size, at), mean / weight_sum)
+                    _centralise(inputs, pixels, variance, rows, work)
+                    for y in range(grid.patch):
+                        for x in range(grid.patch):
+                            i = np.uintp(y * grid.patch + x)
+                            sums.values[channel, np.uintp(corners[0] + y * grid.stride + x)] += (
+                                rows[size, i] + rows[0, i]
+                            )

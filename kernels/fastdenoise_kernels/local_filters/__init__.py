@@ -1,0 +1,5 @@
+"""Filters that compute each pixel from those near it, without patches."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

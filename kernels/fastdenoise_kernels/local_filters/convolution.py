@@ -1,0 +1,72 @@
+"""Correlation with a small two-dimensional kernel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..layout import Grid
+from ..policy import Queue, claim, kernel
+from ..signatures import Float32_1D, Float32_2D, Float32_3D, Writable
+from ..simd import LANES, Vec, load, splat, store, traced
+
+ROWS_PER_TILE = 8
+"""Output rows in a tile. They share each load, which keeps the multipliers busy."""
+
+
+@traced
+def _zero_rows() -> list[Vec]:
+    return [splat(0.0)] * ROWS_PER_TILE
+
+
+@traced
+def _add_taps(sums: Sequence[Vec], pixels: Vec, taps: np.ndarray, at: Sequence[int]) -> list[Vec]:
+    channel, x, y = at
+    return [
+        value + pixels * taps[channel, x, y + (ROWS_PER_TILE - 1 - row)] for row, value in enumerate(sums)
+    ]
+
+
+@traced
+def _store_rows(out: np.ndarray, at: Sequence[int], stride: int, sums: Sequence[Vec]) -> None:
+    for row, value in enumerate(sums):
+        store(out, (at[0], at[1] + row * stride), value)
+
+
+@kernel
+def correlate(
+    queue: Queue, planes: Float32_2D, grid: Grid, taps: Float32_3D, out: Writable[Float32_2D]
+) -> None:
+    """``taps[channel, x, ROWS - 1 + y]`` weighs the pixel at ``(y, x)`` in a centred square of ``grid.patch``;
+    it has ``ROWS - 1`` zeros at both ends."""
+    for tile in claim(queue):
+        for channel in range(len(planes)):
+            for left in range(0, grid.columns, LANES):
+                at = grid.origin + tile * ROWS_PER_TILE * grid.stride + left
+                corner, sums = at - grid.patch // 2 * (grid.stride + 1), _zero_rows()
+                for y in range(grid.patch + ROWS_PER_TILE - 1):
+                    for x in range(grid.patch):
+                        sums = _add_taps(
+                            sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y)
+                        )
+                _store_rows(out, (channel, at), grid.stride, sums)
+
+
+VALUES_PER_TILE = 1 << 14
+
+
+@kernel
+def correlate_1d(
+    queue: Queue, values: Float32_1D, taps: Float32_1D, spacing: int, out: Writable[Float32_1D], add: bool
+) -> None:
+    """Set or add ``sum(taps[k] * values[i + k * spacing])`` to a flat ``out[i]``, wherever all is in range.
+
+    A tile is ``VALUES_PER_TILE`` elements. The spacing may be negative.
+    """
+    reach = (len(taps) - 1) * spacing
+    first, last = (max(-reach, 0) + LANES - 1) // LANES * LANES, len(values) - max(reach, 0) - LANES
+    for tile in claim(queue):
+        for at in range(max(tile * VALUES_PER_TILE, first), min((tile + 1) * VALUES_PER_TILE, last), LANES):
+            value = load(out, at) if add else splat(0.0)
+            for k in range(len(taps)):
+                value += load(values, at + k * spacing) * taps[k]
+            store(out, at, value)

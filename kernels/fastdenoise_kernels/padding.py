@@ -1,0 +1,54 @@
+"""Fill padded planes on all threads. Fresh memory costs more to touch than these take to compute."""
+
+import numpy as np
+
+from .layout import Grid
+from .policy import Queue, claim, inline, kernel
+from .signatures import Float32_2D, Writable
+from .simd import LANES, load, store
+
+ROWS_PER_TILE = 96
+
+
+@inline
+def _rows(tile: int, padded: np.ndarray, stride: int) -> range:
+    return range(tile * ROWS_PER_TILE, min((tile + 1) * ROWS_PER_TILE, padded.shape[1] // stride))
+
+
+@inline
+def _reflected(index: int, length: int) -> int:
+    while not 0 <= index < length:
+        index = -1 - index if index < 0 else 2 * length - 1 - index
+    return index
+
+
+@kernel
+def clear(queue: Queue, padded: Writable[Float32_2D], stride: int) -> None:
+    for tile in claim(queue):
+        rows = _rows(tile, padded, stride)
+        for channel in range(len(padded)):
+            for at in range(rows.start * stride, rows.stop * stride, LANES):
+                store(padded, (channel, at), 0.0)
+
+
+@kernel
+def extend(
+    queue: Queue, source: Float32_2D, pixels: Grid, height: int, padded: Writable[Float32_2D], target: Grid
+) -> None:
+    """Copy the ``pixels`` of flat planes to those of ``padded``, which may be the same, and mirror them around."""
+    margin, width = target.origin % target.stride, pixels.columns
+    for tile in claim(queue):
+        for channel in range(len(padded)):
+            for y in _rows(tile, padded, target.stride):
+                start, row = (
+                    pixels.origin + _reflected(y - margin, height) * pixels.stride,
+                    y * target.stride + margin,
+                )
+                in_place = pixels.origin == target.origin and start == row
+                for x in range(0, 0 if in_place else width - LANES + 1, LANES):
+                    store(padded, (channel, row + x), load(source, (channel, start + x)))
+                for first, stop in ((-margin, 0), (width - width % LANES, target.stride - margin)):
+                    for x in range(first, stop):
+                        padded[channel, np.uintp(row + x)] = source[
+                            channel, np.uintp(start + _reflected(x, width))
+                        ]

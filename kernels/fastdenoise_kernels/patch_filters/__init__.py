@@ -1,0 +1,5 @@
+"""Filters that denoise each patch alone, in a learned basis."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

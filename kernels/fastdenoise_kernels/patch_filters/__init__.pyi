@@ -1,0 +1,2 @@
+from . import basis as basis
+from . import mixture as mixture

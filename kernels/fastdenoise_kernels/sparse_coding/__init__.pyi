@@ -1,0 +1,3 @@
+from . import ksvd as ksvd
+from . import lssc as lssc
+from . import omp as omp

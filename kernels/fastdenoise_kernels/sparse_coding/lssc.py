@@ -1,0 +1,61 @@
+"""Simultaneous sparse coding: all patches of a group use the same atoms."""
+
+import numpy as np
+
+from ..aggregation.patches import (
+    PatchBuffer,
+    add_mean,
+    aggregate_group,
+    gather_group,
+    new_cursor,
+    remove_mean,
+)
+from ..algebra.matrices import new_matrix
+from ..algebra.product import add_multiple, dot, product
+from ..layout import Groups, Sums
+from ..policy import Queue, claim, kernel
+from ..signatures import Int64_2D
+from ..simd import LANES, floats, load, store
+from .ksvd import Coding
+from .omp import new_workspace, pursue
+
+
+@kernel
+def code_groups(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, sums: Sums) -> None:
+    """Add the approximation of every group of one plane to ``sums``. Groups that need fewer atoms weigh more."""
+    (plane, dictionary, stop), size, pixels = coding, groups.size, groups.grid.patch**2
+    cursor, work, group = (
+        new_cursor(groups.grid),
+        new_workspace(dictionary, stop, size),
+        new_matrix(size, pixels),
+    )
+    rows, correlations = floats(size, dictionary.atoms.shape[1]), floats(size, len(dictionary.gram))
+    means, weights = floats(size, LANES), floats(LANES)
+    for tile in claim(queue):
+        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+            place = (row, tiles[tile, 2])
+            gather_group(plane, cursor, groups, place, group)
+            for rank in range(size):
+                store(means, rank, remove_mean(PatchBuffer(group.values, rank * group.down, LANES), pixels))
+            for lane in range(min(LANES, groups.grid.columns - place[1] * LANES)):
+                energy = left = np.float32(0)
+                for rank in range(size):
+                    for i in range(pixels):
+                        rows[rank, i] = group.values[np.uintp(rank * group.down + i * LANES + lane)]
+                    energy += dot(rows, rank, rows, rank)
+                product(rows[: size if energy > stop.error else 0], dictionary.transposed, correlations)
+                count = pursue(correlations, 0, energy, dictionary.gram, stop, work)
+                for rank in range(size):
+                    for i in range(count):
+                        add_multiple(rows, rank, dictionary.atoms, work.chosen[i], -work.values[rank, i])
+                    left += dot(rows, rank, rows, rank)
+                share, weights[lane] = (
+                    np.float32(min(1.0, np.sqrt(stop.error / left))),
+                    1 / (1 + count),
+                )  # as in K-SVD
+                for rank in range(size):
+                    for i in range(pixels):
+                        group.values[np.uintp(rank * group.down + i * LANES + lane)] -= share * rows[rank, i]
+            for rank in range(size):
+                add_mean(PatchBuffer(group.values, rank * group.down, LANES), pixels, load(means, rank))
+            aggregate_group(sums, cursor, groups, place, group, load(weights, 0))
