@@ -1,8 +1,8 @@
-"""Give stars and puncta back the light that a method took from them.
+"""Restore the flux that denoising removes from point sources, such as stars and puncta.
 
 A faint spot is spread over many small coefficients, so shrinking them dims it. Where the noisy planes show an
 isolated spot that noise could not have made, a few smooth shapes are fitted to what was removed there, and added
-back. Planes are fitted alike, so a spot keeps its colour.
+back. All planes use the same shapes, so a spot keeps its colour.
 """
 
 import functools
@@ -16,22 +16,22 @@ import fastdenoise_kernels as kernels
 
 from .engines.algebra import matmul
 from .engines.canvas import Canvas
+from .engines.convolution import correlate_1d
 from .plan import ImageStats, Plan, Planner
 
-_FALSE_ALARMS = (
-    4e-10  # for each pixel: over six sigmas, so that a large blank frame does not get one invented spot
-)
-_MOST_PLANES = 4
+_FALSE_ALARMS = 4e-10  # per pixel: over six sigmas, so that even a large blank frame gets no false spot
+_MOST_PLANES = 4  # that are searched for spots
 _RING_POINTS = 12
-_PLANE_TERMS, _ROUND_TERMS = 3, 2
-_CLEAR_SHIFT = 3.0  # in sigmas; a smaller one is not worth its noise
-_FIT_ERRORS, _MISFIT = 2.5, 0.02  # what a fit may leave: so many standard errors, and this share of the spot
-_SPIKE = 0.15
-_FAINT = 12.0  # of a spot's energy in one plane; noise alone gives 4
+_BACKGROUND_TERMS, _ROUND_TERMS = 3, 2  # of `_shapes`
+_CLEAR_SHIFT = 3.0  # in sigmas: a weaker off-centre term would add more noise than it corrects
+# A fit's residual energy may exceed the noise's by this many standard errors, plus this share of the spot's energy.
+_FIT_ERRORS, _MISFIT = 2.5, 0.02
+_SPIKE = 0.15  # the most that one pixel's squared residual may be, as a share of the spot's energy
+_FAINT = 12.0  # a plane shows a spot if the fitted energy is above this; noise alone gives 4
 
 
 class _SpotSize(NamedTuple):
-    """Spots of about one size. All are in pixels."""
+    """How spots of about one size are found and fitted. All lengths are in pixels."""
 
     blur: float  # of the Gaussian that finds them
     ring: int  # the distance at which the background is read
@@ -51,7 +51,11 @@ _REACH = max(size.ring + len(size.taps) // 2 for size in _SIZES) + 1
 
 @functools.cache
 def _shapes(size: _SpotSize) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal rows: two round spots and the changes that move one a little; and those after a sloping plane."""
+    """Two orthonormal bases, as rows, for the window around a spot.
+
+    The first spans two round Gaussians, and two derivatives that move the spot off centre. The second starts with
+    three terms for a sloping background, and then spans the same.
+    """
     y, x = np.indices((2 * size.radius + 1,) * 2).reshape(2, -1) - size.radius
     narrow, wide, middle = (np.exp(-(y**2 + x**2) / (2 * width**2)) for width in (*size.widths, size.blur))
     spots = [narrow + wide, narrow - wide, middle * y, middle * x]
@@ -59,21 +63,21 @@ def _shapes(size: _SpotSize) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _lost_flux(noisy: np.ndarray, removed: np.ndarray, size: _SpotSize) -> np.ndarray:
-    """What to add to ``(channels, spots, pixels)`` windows: nothing where they hold more than a spot on a plane."""
-    spots, with_plane = _shapes(size)
+    """What to add to ``(channels, spots, pixels)`` windows. It is 0 unless a spot on a sloping background fits."""
+    spots, with_background = _shapes(size)
     pixels = noisy.shape[-1]
     noisy = noisy - noisy[..., :1]  # keeps the sums of squares exact enough in float32
-    fitted = matmul(noisy.reshape(-1, pixels), with_plane.T).reshape(*noisy.shape[:2], -1)
-    residual = noisy - matmul(fitted.reshape(-1, len(with_plane)), with_plane).reshape(noisy.shape)
-    energy, samples = (fitted[..., _PLANE_TERMS:] ** 2).sum(2), len(noisy) * (pixels - len(with_plane))
+    fitted = matmul(noisy.reshape(-1, pixels), with_background.T).reshape(*noisy.shape[:2], -1)
+    residual = noisy - matmul(fitted.reshape(-1, len(with_background)), with_background).reshape(noisy.shape)
+    energy = (fitted[..., _BACKGROUND_TERMS:] ** 2).sum(2)
+    samples = len(noisy) * (pixels - len(with_background))
     squares = (residual**2).sum(0)
     well_fitted = squares.sum(1) < samples + _FIT_ERRORS * math.sqrt(2 * samples) + _MISFIT * energy.sum(0)
     # One pixel that stands out of the fit is a hot pixel, or the long tail of real noise.
     no_spike = squares.max(1) < _SPIKE * energy.sum(0)
     # Fitting a plane that does not show the spot would only put its noise back.
-    amounts = matmul(removed.reshape(-1, pixels), spots.T) * (
-        (energy > _FAINT) & well_fitted & no_spike
-    ).reshape(-1, 1)
+    accepted = (energy > _FAINT) & well_fitted & no_spike
+    amounts = matmul(removed.reshape(-1, pixels), spots.T) * accepted.reshape(-1, 1)
     amounts[:, _ROUND_TERMS:] *= abs(amounts[:, _ROUND_TERMS:]) > _CLEAR_SHIFT
     return matmul(amounts, spots).reshape(noisy.shape)
 
@@ -84,22 +88,14 @@ def _find(planes: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     padded, stride = canvas.pad(planes), canvas.stride
     across, smooth, scores = canvas.zeros(len(planes)), canvas.zeros(len(planes)), canvas.zeros(len(_SIZES))
     least = float(scipy.special.chdtri(len(planes), _FALSE_ALARMS)) * (1 + 1 / _RING_POINTS)
-    angles, spans = (
-        np.arange(_RING_POINTS) * 2 * np.pi / _RING_POINTS,
-        math.ceil(padded.size / kernels.local_filters.convolution.VALUES_PER_TILE),
-    )
+    angles = np.arange(_RING_POINTS) * 2 * np.pi / _RING_POINTS
     for size, score in zip(_SIZES, scores, strict=True):
-        kernels.local_filters.convolution.correlate_1d(
-            spans, padded.reshape(-1), size.taps, 1, across.reshape(-1), False
-        )
-        kernels.local_filters.convolution.correlate_1d(
-            spans, across.reshape(-1), size.taps, stride, smooth.reshape(-1), False
-        )
+        correlate_1d(padded.reshape(-1), size.taps, 1, across.reshape(-1))
+        correlate_1d(across.reshape(-1), size.taps, stride, smooth.reshape(-1))
         # Each blurred value is stored at the corner of its taps, not at their middle.
         shift = len(size.taps) // 2 * (stride + 1)
-        ring = (np.rint(size.ring * np.sin(angles)) * stride + np.rint(size.ring * np.cos(angles))).astype(
-            np.int64
-        )
+        ring_y, ring_x = np.rint(size.ring * np.sin(angles)), np.rint(size.ring * np.cos(angles))
+        ring = (ring_y * stride + ring_x).astype(np.int64)
         tiles = math.ceil(canvas.height / kernels.local_filters.points.ROWS_PER_TILE)
         kernels.local_filters.points.contrast(tiles, smooth, canvas.pixels(), ring, shift, least, score)
     found: list[tuple[np.ndarray, ...]] = []
@@ -114,7 +110,7 @@ def _find(planes: np.ndarray) -> list[tuple[np.ndarray, ...]]:
 
 
 def restore_points(noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    """Add the lost light of the spots in ``(channels, rows, columns)`` planes to their estimate, in place."""
+    """Add the lost flux of the spots in ``(channels, rows, columns)`` planes to their estimate, in place."""
     height, width = noisy.shape[1:]
     changes = []
     for size, (rows, columns) in zip(_SIZES, _find(noisy[:_MOST_PLANES]), strict=True):

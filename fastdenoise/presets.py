@@ -1,4 +1,4 @@
-"""`denoise`: the best composition of methods for a given patience."""
+"""`denoise`, and the combination of methods behind each ``quality``."""
 
 import functools
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def _low_rank(effort: Effort, **chosen: int) -> Planner:
 
 
 def _blend(stats: ImageStats, parts: _Blend) -> Plan:
-    """A weighted sum of estimates. Unlike methods err differently, so it beats each of them."""
+    """A weighted sum of estimates. Different methods make different errors, which partly cancel."""
     plans = [(weight, planner(stats)) for weight, planner in parts]
 
     def apply(*images: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ def _blend(stats: ImageStats, parts: _Blend) -> Plan:
 def _high(stats: ImageStats) -> Plan:
     if stats.coarse:
         return plan_bm3d(stats)
-    # The margin for a camera's noise suits BM3D, and makes the low-rank method smooth too much.
+    # For a camera's noise, sigma is overstated. That suits BM3D, but the low-rank method then smooths too much.
     share = 0.45 if stats.smooth_colour else 0.7
     return _blend(stats, [(share, _low_rank(Effort(5, 20, 4, small_groups=True))), (1 - share, plan_bm3d)])
 
@@ -93,6 +93,5 @@ def denoise(
     >>> fd.psnr(clean, fd.denoise(noisy)) > 28
     True
     """
-    return run(
-        with_point_refit(QUALITIES[options.choice("quality", quality, QUALITIES)]), image, sigma, shared
-    )
+    planner = QUALITIES[options.choice("quality", quality, QUALITIES)]
+    return run(with_point_refit(planner), image, sigma, shared)

@@ -1,4 +1,4 @@
-"""Shrink every patch in the basis of its window."""
+"""Threshold every patch in a basis that is chosen for the window of the image in which it lies."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from .canvas import Canvas
 
 _WINDOWS_PER_STRIP = 512
 _MOST_JOINT = 3
-_VECTOR_OVERRUN = 8
+_VECTOR_OVERRUN = 8  # pixels that kernels may touch past a patch's right edge
 
 
 def joint_planes(channels: int) -> list[slice]:
@@ -24,7 +24,7 @@ def joint_planes(channels: int) -> list[slice]:
 
 
 def bases(analysis: np.ndarray, synthesis: np.ndarray, thresholds: Any, softness: float = 0.0) -> Any:
-    """The kernel's form of ``(bases, axes, pixels)`` analysis and synthesis functions."""
+    """The kernel's ``Bases``, from analysis and synthesis functions that are both ``(bases, axes, pixels)``."""
     arrays = analysis, synthesis.swapaxes(1, 2), np.broadcast_to(thresholds, analysis.shape[1])
     forward, backward, limits = (np.array(array, np.float32, order="C") for array in arrays)
     return kernels.patch_filters.basis.Bases(forward, backward, limits, float(softness))
@@ -32,7 +32,7 @@ def bases(analysis: np.ndarray, synthesis: np.ndarray, thresholds: Any, softness
 
 @dataclass(frozen=True)
 class BasisWindows:
-    """Squares of ``side`` patch positions, ``spacing`` apart."""
+    """Square windows of ``side`` by ``side`` patch corners, ``spacing`` pixels apart. Each has one basis."""
 
     patch_size: int
     side: int
@@ -40,14 +40,17 @@ class BasisWindows:
     block: int = 1  # strips hold a multiple of this many rows of windows
 
     def filter(self, planes: np.ndarray, choose: Callable[[Callable[[], np.ndarray]], Any]) -> np.ndarray:
-        """For each strip of windows, ``choose(moments)`` returns their `bases`, in reading order.
+        """Denoise ``planes``, a strip of windows at a time.
 
-        ``moments()`` gives their ``(rows, columns, pixels, pixels)`` mean outer products of mean-free patches.
+        ``choose(moments)`` must return the `bases` of a strip's windows, in reading order. It may call
+        ``moments()`` for their patches' mean outer products, ``(rows, columns, pixels, pixels)``, with patch
+        means removed.
         """
         canvas = Canvas.around(planes, self.patch_size + _VECTOR_OVERRUN)
         padded, grid = canvas.pad(planes), canvas.pixels(self.patch_size)
         sums = kernels.layout.Sums(canvas.zeros(len(planes)), canvas.zeros(1))
         (tops, heights), (lefts, widths) = map(self._spans, planes.shape[1:])
+        # Windows this many apart write to no common pixel, so they can run in parallel.
         period = math.ceil((self.side + self.patch_size + _VECTOR_OVERRUN) / self.spacing)
         strip = self.block * math.ceil(max(period, _WINDOWS_PER_STRIP / len(lefts)) / self.block)
 

@@ -27,16 +27,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarra
 
 @dataclass(frozen=True)
 class Canvas:
-    """The geometry of padded planes, which are float32 ``(channels, positions)``."""
+    """The geometry of padded planes: float32 ``(channels, positions)``, with each channel flattened."""
 
-    height: int
+    height: int  # of the image, in pixels, like the next
     width: int
-    margin: int
-    stride: int
+    margin: int  # pixels of padding on each side; the right has more
+    stride: int  # positions from one row to the next
 
     @classmethod
     def around(cls, planes: np.ndarray, reach: int, step: int = 1) -> "Canvas":
-        """Room to touch ``reach`` pixels past the planes, and for a last bundle of lanes ``step`` apart."""
+        """A canvas with room to read ``reach`` pixels past the image, for ``LANES`` patches ``step`` apart."""
         height, width = planes.shape[-2:]
         margin = reach + step
         lines = math.ceil((width + 2 * margin + (kernels.simd.LANES + 1) * step) / _CACHE_LINE_FLOATS)
@@ -71,9 +71,8 @@ class Canvas:
     def pad(self, planes: np.ndarray) -> np.ndarray:
         flat = np.require(planes, np.float32, ["C", "ALIGNED"]).reshape(len(planes), -1)
         padded, pixels = aligned_empty((len(planes), self._rows * self.stride)), self.pixels()
-        kernels.padding.extend(
-            self._tiles, flat, pixels._replace(origin=0, stride=self.width), self.height, padded, pixels
-        )
+        unpadded = pixels._replace(origin=0, stride=self.width)
+        kernels.padding.extend(self._tiles, flat, unpadded, self.height, padded, pixels)
         return padded
 
     def mirror(self, padded: np.ndarray) -> np.ndarray:
@@ -83,7 +82,7 @@ class Canvas:
 
 
 def padded_copy(matrix: np.ndarray, row_multiple: int, column_multiple: int) -> np.ndarray:
-    """An aligned float32 copy, grown with zeros to whole multiples."""
+    """An aligned float32 copy, padded with zeros to multiples of these numbers of rows and columns."""
     rows, columns = matrix.shape
     copy = aligned_zeros((rows + -rows % row_multiple, columns + -columns % column_multiple))
     copy[:rows, :columns] = matrix

@@ -10,7 +10,7 @@ _ROUNDS = 8
 
 
 def k_means(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to ``count`` centres, and each row's label. They start spread evenly from weak rows to strong."""
+    """Up to ``count`` centres, and each row's label. The first centres are rows of small to large norm."""
     order = np.argsort(energies := np.einsum("ij,ij->i", rows, rows), kind="stable")
     shares = np.cumsum(np.sqrt(energies[order]), dtype=float)
     centres = rows[order[np.searchsorted(shares, scatter(1 << 20, count) / (1 << 20) * shares[-1])]]

@@ -11,19 +11,26 @@ from .canvas import Canvas
 
 
 def correlate(planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """Correlate each plane with ``(side, side)`` taps, shared or its own, for an odd side."""
+    """Correlate planes with ``(side, side)`` or ``(channels, side, side)`` taps. The side must be odd."""
     rows, side = kernels.local_filters.convolution.ROWS_PER_TILE, taps.shape[-1]
     canvas = Canvas.around(planes, side // 2 + rows)
     columns, out = np.zeros((len(planes), side, side + 2 * (rows - 1)), np.float32), canvas.zeros(len(planes))
     columns[..., rows - 1 : 1 - rows] = taps.swapaxes(-1, -2)
-    kernels.local_filters.convolution.correlate(
-        math.ceil(canvas.height / rows), canvas.pad(planes), canvas.pixels(side), columns, out
-    )
+    tiles = math.ceil(canvas.height / rows)
+    kernels.local_filters.convolution.correlate(tiles, canvas.pad(planes), canvas.pixels(side), columns, out)
     return canvas.crop(out)
 
 
+def correlate_1d(
+    values: np.ndarray, taps: np.ndarray, spacing: int, out: np.ndarray, add: bool = False
+) -> None:
+    """Set ``out[i]`` to ``sum(taps[k] * values[i + k * spacing])``, or add that, for flat padded planes."""
+    tiles = math.ceil(len(values) / kernels.local_filters.convolution.VALUES_PER_TILE)
+    kernels.local_filters.convolution.correlate_1d(tiles, values, taps, spacing, out, add)
+
+
 def gaussian_taps(widths: np.ndarray | float) -> np.ndarray:
-    """Gaussian taps of one or more standard deviations, cut at four times the largest."""
+    """Square Gaussian taps for one or more standard deviations, cut off at four times the largest."""
     spread = np.maximum(widths, 1e-3)[..., None]
     lags = np.arange(-(radius := max(1, round(4 * float(spread.max())))), radius + 1)
     line = np.exp(-((lags / spread) ** 2) / 2)

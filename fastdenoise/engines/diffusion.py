@@ -14,24 +14,17 @@ _LONGEST_STEP = 0.2  # beyond a quarter the scheme is unstable
 
 
 def plan_diffusion(durations: np.ndarray, contrast: float | None) -> Plan:
-    """Evolve each plane for its duration: by diffusion at this contrast, or with None by curvature."""
+    """Evolve each plane for its duration: by Perona-Malik diffusion, or by curvature if ``contrast`` is None."""
     count = max(1, math.ceil(durations.max() / _LONGEST_STEP))
-    diffusion = kernels.local_filters.diffusion.Diffusion(
-        contrast is None, (durations / count).astype(np.float32), float(contrast or 1)
-    )
+    module, rates = kernels.local_filters.diffusion, (durations / count).astype(np.float32)
+    diffusion = module.Diffusion(contrast is None, rates, float(contrast or 1))
 
     def apply(planes: np.ndarray) -> np.ndarray:
         canvas = Canvas.around(planes, 1)
         current, spare = canvas.pad(planes), canvas.zeros(len(planes))
+        tiles = math.ceil(canvas.height / module.ROWS_PER_TILE)
         for _ in progress.steps(range(count)):
-            kernels.local_filters.diffusion.evolve(
-                math.ceil(canvas.height / kernels.local_filters.diffusion.ROWS_PER_TILE),
-                current,
-                canvas.pixels(),
-                canvas.height,
-                diffusion,
-                spare,
-            )
+            module.evolve(tiles, current, canvas.pixels(), canvas.height, diffusion, spare)
             current, spare = canvas.mirror(spare), current
         return canvas.crop(current)
 

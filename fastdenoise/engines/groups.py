@@ -1,4 +1,8 @@
-"""Match similar patches, hand the groups to a filter, and aggregate its estimates."""
+"""Match similar patches, pass the groups to a filter, and aggregate its estimates.
+
+`fastdenoise_kernels.layout` defines the terms, and `fastdenoise_kernels.block_matching.search` explains the
+search.
+"""
 
 import functools
 import math
@@ -20,19 +24,22 @@ _KEYS_PER_STRIP = 1 << 23  # bounds the memory that matches take
 
 @functools.cache
 def _runs(radius: int) -> np.ndarray:
-    """``(runs, 8, 2)`` offsets that cover about a disc, row by row."""
+    """``(runs, 8, 2)`` offsets, down and right, that cover roughly a disc. A run is 8 neighbours in one row."""
     starts = []
     for down in range(-radius, radius + 1):
         chord = 2 * math.sqrt((radius + 0.5) ** 2 - down**2)
         width = _RUN * max(1, round(chord / _RUN))
-        left = max(-radius, down % 2 - width // 2)  # an even width leans left and right in turn
+        left = max(-radius, down % 2 - width // 2)  # an even width cannot be centred, so alternate
         starts += [(down, right) for right in range(left, left + width, _RUN)]
     return np.array(starts)[:, None] + np.arange(_RUN)[:, None] * (0, 1)
 
 
 @functools.cache
 def _window(radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets within ``radius``, nearest first, and each run entry's index there (-1 if outside)."""
+    """The ``(count, 2)`` offsets, shortest first, and each `_runs` entry's index among them, ``(runs, 8)``.
+
+    An entry that lies beyond ``radius`` has the index -1.
+    """
     entries = _runs(radius).reshape(-1, 2)
     inside = np.flatnonzero(entries[:, 1] <= radius)
     order = inside[np.argsort((entries[inside] ** 2).sum(1), kind="stable")]
@@ -42,23 +49,25 @@ def _window(radius: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def window_offsets(radius: int) -> np.ndarray:
-    """The ``(count, 2)`` displacements that a search of this radius tries; ties go to the earlier."""
+    """The ``(count, 2)`` offsets that a search of this radius tries. Of equally good patches, the earlier wins."""
     return _window(radius)[0]
 
 
 @dataclass(frozen=True)
 class Search:
-    """Which patches are references, and where and how many neighbours each looks for."""
+    """Which patches are references, how far each searches, and how many patches it keeps. Lengths are in pixels."""
 
     patch_size: int
-    step: int
+    step: int  # between references
     search_radius: int = 0
-    group_size: int = 1
-    shift: int = 0  # moves the grid up and left; passes that differ in it share no references
-    # With this many heats for each member, offsets far apart share one, and only its nearest patch can join
-    # the group. None finds the very nearest.
+    group_size: int = 1  # counting the reference
+    shift: int = 0  # moves the grid up and left, so that successive passes use different references
+    # For speed, divide the offsets among about `bins_per_member * group_size` bins, and keep only the best patch
+    # of each. That can miss a good patch: on the test image, 4 finds over 85% of the best and 8 over 92%. With
+    # `None`, every offset has its own bin and the search is exact.
     bins_per_member: int | None = None
-    alternate_pixels: bool = False  # compares every other pixel, if the step is even and rows come in eights
+    # For speed, compare only every other pixel. Ignored unless the step is even and the patch size is 8 or 16.
+    alternate_pixels: bool = False
 
     def __post_init__(self) -> None:
         if self.step > self.patch_size:
@@ -70,11 +79,9 @@ class Search:
             )
 
     def overridden(self, chosen: dict[str, int]) -> "Search":
-        """With a caller's options. Defaults give way to them: only what was asked for is refused."""
-        patch_size, radius = (
-            chosen.get("patch_size", self.patch_size),
-            chosen.get("search_radius", self.search_radius),
-        )
+        """A copy with the user's options. Defaults adjust to fit them, so only the user's own values can clash."""
+        patch_size = chosen.get("patch_size", self.patch_size)
+        radius = chosen.get("search_radius", self.search_radius)
         if "patch_size" not in chosen:
             patch_size = max(patch_size, chosen.get("step", 1))
         step = chosen.get("step", min(self.step, math.ceil(self.step * patch_size / self.patch_size)))
@@ -87,7 +94,7 @@ class Search:
 
     @property
     def reach(self) -> int:
-        """How far from a pixel lie the pixels that its estimate depends on."""
+        """The greatest distance from a pixel to one that affects its estimate."""
         return 2 * self.search_radius + self.patch_size - 1
 
 
@@ -99,7 +106,7 @@ def canvas_for(planes: np.ndarray, *searches: Search) -> Canvas:
 
 @functools.lru_cache(64)
 def _tiles(rows: int, bundles: int, search: Search) -> tuple[np.ndarray, list[np.ndarray]]:
-    """All tiles, and the same in turns, within which no two reach the same pixels."""
+    """All tiles, and the same split into sets whose tiles write to no common pixel, and so can run in parallel."""
     lanes, step = kernels.simd.LANES, search.step
     height = max(_TILE_ROWS, math.ceil((2 * search.search_radius + search.patch_size - step) / step))
     # Kernels write rows of patches in runs of eight, and rows of tiles in whole vectors.
@@ -113,57 +120,54 @@ def _tiles(rows: int, bundles: int, search: Search) -> tuple[np.ndarray, list[np
 
 @functools.lru_cache(64)
 def _search_tables(search: Search) -> tuple[np.ndarray, np.ndarray, int]:
-    """The runs, tags and heats of the matching kernel's window."""
+    """The ``runs``, ``indices`` and ``bins`` of the kernel's ``SearchWindow``."""
     starts, index = _runs(search.search_radius)[:, 0], _window(search.search_radius)[1]
-    lap = (
-        len(starts)
-        if search.bins_per_member is None
-        else math.ceil(search.bins_per_member * search.group_size / _RUN)
-    )
-    laps, place = np.divmod(np.arange(len(starts)), min(lap, len(starts)))
-    bins_per_member = (
-        _RUN * place + 3 * laps % _RUN
-    )  # staggered, so that an upright edge's patches seldom meet
-    runs = np.column_stack([starts + search.search_radius, bins_per_member]).astype(np.int64)
-    tags = np.where(index < 0, kernels.block_matching.search.EXCLUDED, index).astype(np.int32)
-    return runs, tags, _RUN * (math.ceil(bins_per_member.max() / _RUN) + 1)
+    # Successive runs take successive blocks of 8 bins, and start again at the first after `period` runs.
+    period = len(starts)
+    if search.bins_per_member is not None:
+        period = min(period, math.ceil(search.bins_per_member * search.group_size / _RUN))
+    cycle, block = np.divmod(np.arange(len(starts)), period)
+    # Each cycle is shifted, or the good patches along a vertical edge would often share a bin.
+    first_bins = _RUN * block + 3 * cycle % _RUN
+    runs = np.column_stack([starts + search.search_radius, first_bins]).astype(np.int64)
+    indices = np.where(index < 0, kernels.block_matching.search.EXCLUDED, index).astype(np.int32)
+    return runs, indices, _RUN * (math.ceil(first_bins.max() / _RUN) + 1)
 
 
 def match(canvas: Canvas, guide: np.ndarray, search: Search) -> Iterator[tuple[Any, list[np.ndarray]]]:
-    """Yield the groups of one padded plane, a strip of references at a time, with their tiles in turns."""
+    """Match patches in ``guide``, one padded plane. Yields ``Groups`` and tile sets for each strip of references.
+
+    Strips bound the memory. They share one array of keys, so use each before asking for the next.
+    """
     lanes, step, radius = kernels.simd.LANES, search.step, search.search_radius
     overhang = search.shift % step
     rows, columns = (search.references(side + overhang) for side in (canvas.height, canvas.width))
-    bundles, ranks = (
-        math.ceil(columns / lanes),
-        _RUN * math.ceil(search.group_size / _RUN) if search.group_size > 1 else 1,
-    )
-
+    bundles = math.ceil(columns / lanes)
+    ranks = _RUN * math.ceil(search.group_size / _RUN) if search.group_size > 1 else 1
     offsets = window_offsets(radius)
     flat_offsets = (offsets[:, 0] * canvas.stride + offsets[:, 1]).astype(np.int32)
     index_mask = (1 << (len(offsets) - 1).bit_length()) - 1
 
     strip = min(rows, 2 * _TILE_ROWS * max(1, _KEYS_PER_STRIP // (2 * _TILE_ROWS * bundles * ranks * lanes)))
-    keys = (aligned_empty if search.group_size > 1 else aligned_zeros)(
-        (strip, bundles, ranks, lanes), np.int32
-    )
+    allocate = aligned_empty if search.group_size > 1 else aligned_zeros
+    keys = allocate((strip, bundles, ranks, lanes), np.int32)
     for top in progress.steps(range(0, rows, strip)):
         origin = canvas.position(top * step - overhang, -overhang)
         grid = kernels.layout.Grid(origin, canvas.stride, step, search.patch_size, columns)
         groups = kernels.layout.Groups(grid, search.group_size, keys[: rows - top], index_mask, flat_offsets)
         tiles, tile_sets = _tiles(len(groups.keys), bundles, search)
-        if search.group_size > 1:  # otherwise the keys' zeros already name each reference itself
+        if search.group_size > 1:  # a key of zero already means the reference itself
             bounds = (-top * step, (rows - 1 - top) * step, 0, (columns - 1) * step)
-            alternate_pixels = search.alternate_pixels and step % 2 == search.patch_size % 8 == 0
+            alternate = search.alternate_pixels and step % 2 == search.patch_size % 8 == 0
             window = kernels.block_matching.search.SearchWindow(
-                radius, *_search_tables(search), alternate_pixels, bounds
+                radius, *_search_tables(search), alternate, bounds
             )
             kernels.block_matching.search.match(len(tiles), tiles, guide, window, groups)
         yield groups, tile_sets
 
 
 def normalise(canvas: Canvas, sums: Any, taper: np.ndarray) -> np.ndarray:
-    """Turn weighted sums of patches, each multiplied by ``outer(taper, taper)``, into padded planes."""
+    """Finish aggregation, and return padded planes. The filter has weighted each patch by ``outer(taper, taper)``."""
     tiles = math.ceil(canvas.height / kernels.aggregation.normalise.ROWS_PER_TILE)
     kernels.aggregation.normalise.normalise(
         tiles, sums, canvas.pixels(), canvas.height, taper.astype(np.float32)
@@ -183,14 +187,14 @@ def filter_groups(
 def estimate(
     canvas: Canvas, guide: np.ndarray, search: Search, group_filter: Any, settings: Any
 ) -> np.ndarray:
-    """Padded planes, as many as ``guide`` has, from a filter that gives each patch one weight."""
+    """Match on ``guide[0]``, filter and aggregate without a taper. Returns as many padded planes as ``guide`` has."""
     sums = kernels.layout.Sums(canvas.zeros(len(guide)), canvas.zeros(1))
     filter_groups(canvas, guide[0], search, group_filter, settings, sums)
     return normalise(canvas, sums, np.ones(search.patch_size))
 
 
 def halo_and_alignment(searches: Sequence[Search]) -> tuple[int, int]:
-    """The halo and alignment of searches run in turn. Influence dies out long before their summed reach."""
+    """For searches run one after another. The halo counts the two widest only, as influence fades quickly."""
     halo = sum(sorted(search.reach for search in searches)[-2:])
     return halo, math.lcm(*(search.step for search in searches))
 

@@ -1,4 +1,4 @@
-"""Passes of the adaptive group filters: singular value shrinkage, and the ridge mix."""
+"""Passes of the group filters that learn from each group: singular value shrinkage, and ridge regression."""
 
 import functools
 import math
@@ -17,7 +17,7 @@ from .canvas import Canvas
 from .groups import Search
 
 Rule: TypeAlias = Callable[[np.ndarray], np.ndarray]
-"""The gain of a singular value, from the ratio of the cut-off to it, which runs from 0 to 1."""
+"""A singular value's gain, as a function of ``cut-off / value``, which runs from 0 to 1."""
 _TABLE_SIZE = 1024
 _RIDGE_PATCH, _RIDGE_GROUP, _RIDGE_RADIUS, _RIDGE_NOISE = 6, 64, 28, 0.8
 
@@ -29,40 +29,35 @@ def _gains(rule: Rule) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Pass:
-    """Filter ``estimate + feedback * (noisy - estimate)``."""
+    """One round of matching and singular value shrinkage, applied to ``estimate + feedback * (noisy - estimate)``."""
 
     search: Search
     rule: Rule
-    floor: float  # the squared cut-off, as a multiple of the variance that seems to be left in a group
+    floor: float  # the squared cut-off, as a multiple of a group's remaining noise variance
     feedback: float = 0.0
     sparsity: float = 0.0  # how much more the groups of low rank weigh
 
     def run(self, canvas: Canvas, noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-        """The next estimate. Spoils the last, unless that is ``noisy`` itself."""
+        """The next estimate, as padded planes. It overwrites ``estimate``, unless that is ``noisy`` itself."""
         if self.feedback and estimate is not noisy:
             estimate -= noisy
             estimate *= 1 - self.feedback
             estimate += noisy
-        shrinkage = kernels.group_filters.lowrank.LowRankInputs(
-            estimate, noisy, float(self.floor), _gains(self.rule), float(self.sparsity)
-        )
-        return groups.estimate(
-            canvas, estimate, self.search, kernels.group_filters.lowrank.filter_groups, shrinkage
-        )
+        lowrank, gains = kernels.group_filters.lowrank, _gains(self.rule)
+        inputs = lowrank.LowRankInputs(estimate, noisy, float(self.floor), gains, float(self.sparsity))
+        return groups.estimate(canvas, estimate, self.search, lowrank.filter_groups, inputs)
 
 
 def noise_edge(search: Search, channels: int) -> float:
-    """The largest squared singular value of a group of pure unit noise."""
+    """The largest squared singular value expected of a group of pure unit noise: the Marchenko-Pastur edge."""
     return (math.sqrt(search.group_size) + search.patch_size * math.sqrt(channels)) ** 2
 
 
 def joint_shape(patch_size: int, group_size: int, channels: int) -> tuple[int, int]:
-    """With several channels, smaller patches in larger groups do better, and cost less."""
-    return (
-        (patch_size, group_size)
-        if channels == 1
-        else (max(4, round(0.7 * patch_size)), round(1.6 * group_size))
-    )
+    """The patch and group size for filtering channels jointly, where smaller patches in larger groups do better."""
+    if channels == 1:
+        return patch_size, group_size
+    return max(4, round(0.7 * patch_size)), round(1.6 * group_size)
 
 
 def plan_passes(passes: Sequence[Pass]) -> Plan:
@@ -79,17 +74,14 @@ def plan_passes(passes: Sequence[Pass]) -> Plan:
 
 
 def plan_ridge(stats: ImageStats) -> Plan:
-    """Its ``apply`` takes a pilot, and mixes each group of patches as would best restore that."""
+    """A plan whose ``apply`` also takes a pilot, on which it fits each patch as a combination of its group."""
     side = joint_shape(_RIDGE_PATCH, _RIDGE_GROUP, stats.channels)[0]
     search = Search(side, 3, _RIDGE_RADIUS, _RIDGE_GROUP, bins_per_member=4)
 
     def apply(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
         canvas = groups.canvas_for(planes, search)
-        mix = kernels.group_filters.ridge.RidgeInputs(
-            canvas.pad(planes), canvas.pad(pilot), _RIDGE_NOISE * len(planes) * side**2
-        )
-        return canvas.crop(
-            groups.estimate(canvas, mix.pilot, search, kernels.group_filters.ridge.filter_groups, mix)
-        )
+        ridge, penalty = kernels.group_filters.ridge, _RIDGE_NOISE * len(planes) * side**2
+        inputs = ridge.RidgeInputs(canvas.pad(planes), canvas.pad(pilot), penalty)
+        return canvas.crop(groups.estimate(canvas, inputs.pilot, search, ridge.filter_groups, inputs))
 
     return Plan(apply, *groups.halo_and_alignment([search]))

@@ -1,4 +1,4 @@
-"""Means over a window, weighted by the distance between patches or pixels."""
+"""Weighted means of each pixel's neighbours, for non-local means and the bilateral and Yaroslavsky filters."""
 
 import math
 from collections.abc import Callable
@@ -17,23 +17,23 @@ _TILE = (48, 128)
 
 def _tiles(canvas: Canvas) -> np.ndarray:
     """Tops, lefts, heights and widths of about equal tiles."""
-    height, width = (
-        math.ceil(side / math.ceil(side / most))
-        for side, most in zip((canvas.height, canvas.width), _TILE, strict=True)
-    )
+    sides = zip((canvas.height, canvas.width), _TILE, strict=True)
+    height, width = (math.ceil(side / math.ceil(side / most)) for side, most in sides)
     width += -width % 16
     top, left = np.mgrid[0 : canvas.height : height, 0 : canvas.width : width].reshape(2, -1)
-    sizes = (
-        np.minimum(height, canvas.height - top),
-        np.minimum(width, canvas.width + -canvas.width % 16 - left),
-    )
-    return np.stack([top, left, *sizes], axis=1).astype(np.int64)
+    heights = np.minimum(height, canvas.height - top)
+    widths = np.minimum(width, canvas.width + -canvas.width % 16 - left)
+    return np.stack([top, left, heights, widths], axis=1).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A neighbour at distance ``r`` weighs ``exp(-max(d - allowance, 0) / bandwidth - r**2 / (2 spread**2))``,
-    where ``d`` is the mean squared difference of their patches in the first ``guide_channels`` planes."""
+    """How neighbours are weighted.
+
+    One that is ``r`` pixels away weighs
+    ``exp(-max(d - noise_distance, 0) / bandwidth - r**2 / (2 spatial_sigma**2))``. ``d`` is the mean squared
+    difference of the two patches in the first ``guide_channels`` planes, in sigmas squared.
+    """
 
     patch_size: int
     search_radius: int
@@ -50,6 +50,7 @@ class Weights:
     def average(self, planes: np.ndarray) -> np.ndarray:
         canvas = Canvas.around(planes, self.reach + 1)
         radius, terms = self.search_radius, self.guide_channels * self.patch_size**2
+        # Half of the disc: the kernels also apply each offset's opposite.
         offsets = np.mgrid[0 : radius + 1, -radius : radius + 1].reshape(2, -1).T[radius + 1 :]
         offsets = offsets[(offsets**2).sum(1) <= radius * (radius + 1)].astype(np.int64, order="C")
         spatial_terms = (offsets**2).sum(1) / (2 * self.spatial_sigma**2 * math.log(2))
@@ -70,8 +71,11 @@ class Weights:
 
 
 def plan_means(stats: ImageStats, weights: Callable[[ImageStats, int], Weights]) -> Plan:
-    """From ``weights(scene, guides)``. Planes with little detail, such as a photograph's colour, have weights
-    of their own, and so are averaged across the others' edges."""
+    """Plan a filter from ``weights(stats, guide_channels)``.
+
+    Planes with little detail, such as a photograph's chroma, get weights of their own. So edges in the detailed
+    planes do not stop them from being averaged.
+    """
     strong, faint = stats.detailed_channels, stats.channels - stats.detailed_channels
     first = weights(replace(stats, level=stats.levels[0]), strong)
     if not faint:

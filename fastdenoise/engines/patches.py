@@ -1,4 +1,4 @@
-"""A bounded set of patches to learn from."""
+"""Samples of patches to learn from."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ..arrays.sampling import scatter
 
 
 def sample_patches(planes: np.ndarray, side: int, count: int, seed: int = 0) -> np.ndarray:
-    """Up to ``count`` evenly spread ``(patches, channels, side * side)``."""
+    """Up to ``count`` patches, spread evenly over the planes, as ``(patches, channels, side * side)``."""
     growth = [(0, 0), *((0, max(0, side - length)) for length in planes.shape[1:])]
     if any(after for _, after in growth):
         planes = np.pad(planes, growth, "symmetric")

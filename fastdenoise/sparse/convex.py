@@ -1,6 +1,6 @@
-"""Solvers that relax the count of atoms to a norm, and work on whole batches with matrix products.
+"""Solvers that penalise a norm of the code instead of its count of atoms, for whole batches of signals.
 
-Their norms are of the coefficients over atoms scaled to unit length.
+The norm is that of the coefficients over atoms scaled to unit length.
 """
 
 import math
@@ -157,9 +157,8 @@ def _nearest_in_ball(misfit: np.ndarray, gains: np.ndarray, radii: np.ndarray) -
         damping = 1 + multiplier * gains
         squares = (misfit / damping) ** 2
         energy, slope = squares.sum(1, keepdims=True), (squares * gains / damping).sum(1, keepdims=True)
-        multiplier = multiplier + np.maximum(np.sqrt(energy) / radii - 1, 0) * energy / np.where(
-            slope > 0, slope, 1
-        )
+        excess = np.maximum(np.sqrt(energy) / radii - 1, 0)
+        multiplier = multiplier + excess * energy / np.where(slope > 0, slope, 1)
     return misfit / (1 + multiplier * gains)
 
 

@@ -6,7 +6,7 @@ from .. import options
 from .problem import unit_rows
 
 
-def _squared(atoms: np.ndarray) -> np.ndarray:
+def _outer_products(atoms: np.ndarray) -> np.ndarray:
     return unit_rows(np.kron(atoms, atoms))[0]
 
 
@@ -30,7 +30,7 @@ def dct_dictionary(patch_size: int = 8) -> np.ndarray:
     side = options.given(patch_size=patch_size)["patch_size"]
     cosines = np.cos(np.pi * np.outer(np.arange(2 * side), np.arange(side)) / (2 * side))
     cosines[1:] -= cosines[1:].mean(1, keepdims=True)
-    return _squared(cosines)
+    return _outer_products(cosines)
 
 
 def wavelet_dictionary(patch_size: int = 8) -> np.ndarray:
@@ -56,8 +56,7 @@ def wavelet_dictionary(patch_size: int = 8) -> np.ndarray:
         for middle in range(1, side):
             distance = np.arange(side) - middle + 0.5
             wavelet = np.sign(distance) * (abs(distance) < half)
-            if (
-                half > 2 or half <= middle <= side - half
-            ):  # coarse wavelets may be cut off by the patch's edge
+            # Only coarse wavelets may be cut off by the patch's edge.
+            if half > 2 or half <= middle <= side - half:
                 atoms.append(wavelet - wavelet.mean())
-    return _squared(np.array(atoms))
+    return _outer_products(np.array(atoms))

@@ -19,10 +19,9 @@ _STALLED = 1e-12  # of a signal's energy
 
 
 def pack_dictionary(atoms: np.ndarray) -> Any:
-    """Unit atoms in the kernels' form."""
-    padded = padded_copy(
-        atoms, 2 * kernels.simd.LANES * math.ceil(kernels.algebra.product.VECTORS / 2), kernels.simd.LANES
-    )
+    """The kernels' ``Dictionary`` for ``(atoms, dimension)`` rows of unit norm."""
+    multiple = 2 * kernels.simd.LANES * math.ceil(kernels.algebra.product.VECTORS / 2)
+    padded = padded_copy(atoms, multiple, kernels.simd.LANES)
     transposed = padded_copy(padded.T[: atoms.shape[1]], 1, 1)
     return kernels.sparse_coding.omp.Dictionary(padded, transposed, matmul(padded, transposed))
 
@@ -30,17 +29,16 @@ def pack_dictionary(atoms: np.ndarray) -> Any:
 def batch_omp(
     signals: np.ndarray, dictionary: Any, atoms: int, stop: tuple[int, float]
 ) -> "scipy.sparse.csr_array":
-    """Batch-OMP codes over the first ``atoms`` of a compiled dictionary."""
-    per_tile = kernels.sparse_coding.omp.SIGNALS_PER_TILE
+    """Code signals over a packed dictionary of ``atoms`` atoms. ``stop`` is as `Problem.stop` returns it."""
+    module = kernels.sparse_coding.omp
+    per_tile = module.SIGNALS_PER_TILE
     tiles = math.ceil(len(signals) / per_tile)
     room = (tiles, per_tile * stop[0])
-    codes = kernels.sparse_coding.omp.Codes(
+    codes = module.Codes(
         np.empty(len(signals), np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
     )
     rows = np.require(signals, np.float32, ["C", "A"])
-    kernels.sparse_coding.omp.code_signals(
-        tiles, rows, dictionary, kernels.sparse_coding.omp.StopRule(*stop), codes
-    )
+    module.code_signals(tiles, rows, dictionary, module.StopRule(*stop), codes)
     used = np.add.reduceat(codes.counts, np.arange(0, len(signals), per_tile)).tolist()
     indices, values = (
         np.concatenate([row[:count] for row, count in zip(part, used, strict=True)]) for part in codes[1:]
@@ -91,9 +89,9 @@ def omp(
     problem = Problem.of(signals, dictionary)
     stop = problem.stop(n_nonzero, max_error)
     with Settings(threads=threads).running():
-        compiled = pack_dictionary(problem.atoms)
+        packed = pack_dictionary(problem.atoms)
         return problem.solve(
-            lambda chunk: batch_omp(chunk, compiled, len(problem.atoms), stop), problem.atoms.shape[1]
+            lambda chunk: batch_omp(chunk, packed, len(problem.atoms), stop), problem.atoms.shape[1]
         )
 
 

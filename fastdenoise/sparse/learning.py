@@ -36,7 +36,7 @@ def _mod_update(
 ) -> tuple[np.ndarray, np.ndarray]:
     codes = codes.astype(float)
     gram = (codes.T @ codes).toarray()
-    ridge = _RIDGE * np.trace(gram) / len(gram) or 1.0  # it holds unused atoms where they are
+    ridge = _RIDGE * np.trace(gram) / len(gram) or 1.0  # keeps unused atoms unchanged
     updated = np.linalg.solve(gram + ridge * np.eye(len(gram)), codes.T @ signals + ridge * atoms)
     return unit_rows(updated)[0], signals - codes @ updated
 

@@ -1,4 +1,4 @@
-"""A coding problem, checked and brought to unit scale."""
+"""The checked inputs of a sparse coding problem, scaled to be safe in float32."""
 
 import math
 from collections.abc import Callable
@@ -69,13 +69,12 @@ class Problem:
         return count, 0.0 if max_error is None else self.scaled_error(max_error)
 
     def solve(self, solver: Callable[[np.ndarray], Any], values_per_signal: int) -> "scipy.sparse.csr_array":
-        """The caller's codes, from a solver of scaled signals over unit atoms that runs on bounded chunks."""
+        """Run ``solver`` on chunks of the scaled signals, and rescale its codes to the caller's signals and atoms."""
         size, parts = max(1, _VALUES_PER_CHUNK // values_per_signal), []
         for start in range(0, len(self.signals), size):
             chunk = self.signals[start : start + size]
-            parts.append(
-                scipy.sparse.csr_array(solver(chunk if self.scale == 1 else chunk / np.float64(self.scale)))
-            )
+            scaled = chunk if self.scale == 1 else chunk / np.float64(self.scale)
+            parts.append(scipy.sparse.csr_array(solver(scaled)))
         codes = scipy.sparse.vstack(parts, format="csr")
         codes.data = codes.data * (self.scale / self.norms)[codes.indices]
         return codes

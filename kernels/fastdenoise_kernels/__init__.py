@@ -1,4 +1,8 @@
-"""The compiled half of fastdenoise. Submodules load on first use, and Numba with them."""
+"""The compiled half of fastdenoise, in folders by engine. Submodules load on first use, and Numba with them.
+
+Start with `layout`, which defines the arrays, units and terms that all kernels share, and `policy`, which says
+how a kernel is launched.
+"""
 
 import lazy_loader
 

@@ -1,44 +1,65 @@
-"""The layout that the matching, filtering and aggregation kernels share.
+"""The arrays, units and terms that the kernels share.
 
-Planes are padded and flattened, so a patch is the flat position of its top-left pixel. Reference patches
-lie on a regular grid. A *bundle* is ``LANES`` neighbouring references of one grid row, one to a lane; a
-*tile* is a few rows of one column of bundles.
+- *Planes* are float32 ``(channels, positions)``: each channel has mirrored margins and is flattened. Unless a
+  kernel says otherwise, values are in units of sigma, the noise's standard deviation, and lengths are in pixels.
+- A *position* is an index along that flat axis, ``y * stride + x``. A patch is known by the position of its
+  top-left pixel, its *corner*. A *flat offset* is a difference of positions.
+- *References* are the patches that look for similar ones. They lie on a regular `Grid`. The patches that a
+  reference finds are the *members* of its *group*, and a member's *rank* is 0 for the most similar.
+- A *vector* is ``LANES`` floats, which one instruction works on. Each of them is a *lane*.
+- A *bundle* is ``LANES`` neighbouring references of one grid row, one in each lane.
+- A *tile* is the work that a thread takes at once.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .policy import inline, routine
-from .signatures import Float32_2D, Int32_1D, Int32_4D, Writable
-from .simd import LANES, load, store
+from .policy import inline
+from .signatures import Float32_2D, Int32_1D, Int32_4D, Int64_2D, Writable
+from .simd import LANES
+
+Tiles: TypeAlias = Int64_2D
+"""``(tiles, 3)``: each tile's first grid row, count of rows, and bundle. The first tile is the tallest."""
 
 
 class Grid(NamedTuple):
+    """Where the references lie in padded planes. With a step of 1, it describes the image's pixels."""
+
     origin: int  # position of the first reference
-    stride: int  # of a padded plane's rows
-    step: int
-    patch: int
+    stride: int  # positions from one row of pixels to the next
+    step: int  # pixels between references, down and across
+    patch: int  # a patch's side, in pixels
     columns: int  # references in a row; the last bundle may reach past them
 
 
 class Groups(NamedTuple):
-    grid: Grid
-    size: int
-    keys: Writable[Int32_4D]  # (rows, bundles, size or more, LANES), nearest first: distance and offset index
-    index_mask: int  # the bits of a key that hold the index
-    offsets: Int32_1D  # by index: a member's position less its reference's
+    """The result of block matching for some rows of references. Read it with `member` and `distance`."""
+
+    grid: Grid  # where the references lie
+    size: int  # members in a group, counting the reference
+    # (grid rows, bundles, size or more, LANES), by rank. A key is the bits of a member's float32 distance, with
+    # the lowest bits replaced by its index into `offsets`.
+    keys: Writable[Int32_4D]
+    index_mask: int  # the bits of a key that hold that index
+    offsets: Int32_1D  # (search offsets,): flat offsets from a reference to its candidates
 
 
 class Sums(NamedTuple):
-    """Weighted estimates on their way back into the image."""
+    """Running sums for aggregation, the weighted mean of overlapping patch estimates."""
 
-    values: Writable[Float32_2D]  # (channels, positions)
+    values: Writable[Float32_2D]  # (channels, positions): estimates times their weights
     weights: Writable[Float32_2D]  # (channels or 1, positions): each patch's weight, at its corner only
 
 
 @inline
+def tile_rows(tiles: np.ndarray, tile: int) -> range:
+    return range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1])
+
+
+@inline
 def reference(grid: Grid, row: int, column: int) -> int:
+    """The corner of the reference in this row and column of the grid."""
     return grid.origin + (row * grid.stride + column) * grid.step
 
 
@@ -55,25 +76,11 @@ def offset_index(groups: Groups, row: int, column: int, rank: int) -> np.uintp:
 
 @inline
 def member(groups: Groups, row: int, column: int, rank: int) -> int:
-    """The position of a reference's ``rank``-th nearest patch; the nearest is itself."""
+    """The corner of a reference's member of this rank. Rank 0 is the reference itself."""
     return reference(groups.grid, row, column) + groups.offsets[offset_index(groups, row, column, rank)]
 
 
 @inline
 def distance(groups: Groups, row: int, column: int, rank: int) -> np.float32:
-    """That patch's summed squared difference from the reference, to about three digits."""
+    """That member's sum of squared differences from the reference, to about three digits."""
     return np.int32(_key(groups, row, column, rank) & ~groups.index_mask).view(np.float32)
-
-
-@routine
-def deinterleave(plane: np.ndarray, corner: int, grid: Grid, pixels: np.ndarray, line: np.ndarray) -> None:
-    """Set ``pixels[y, x, lane]`` to the pixel ``y`` below and ``x + lane * step`` right of ``corner``."""
-    height, width, _ = pixels.shape
-    for phase in range(grid.step):
-        count = (width - phase + grid.step - 1) // grid.step
-        for y in range(height):
-            start = corner + y * grid.stride + phase
-            for i in range(count + LANES - 1):
-                line[np.uintp(i)] = plane[np.uintp(start + i * grid.step)]
-            for i in range(count):
-                store(pixels, (y, phase + i * grid.step), load(line, i))

@@ -1,4 +1,4 @@
-"""Fill padded planes on all threads. Fresh memory costs more to touch than these take to compute."""
+"""Fill padded planes. This runs on all threads, because the first write to new memory is slow."""
 
 import numpy as np
 
@@ -24,6 +24,7 @@ def _reflected(index: int, length: int) -> int:
 
 @kernel
 def clear(queue: Queue, padded: Writable[Float32_2D], stride: int) -> None:
+    """Zero ``(channels, positions)`` planes whose rows are ``stride`` long, a multiple of ``LANES``."""
     for tile in claim(queue):
         rows = _rows(tile, padded, stride)
         for channel in range(len(padded)):
@@ -35,20 +36,20 @@ def clear(queue: Queue, padded: Writable[Float32_2D], stride: int) -> None:
 def extend(
     queue: Queue, source: Float32_2D, pixels: Grid, height: int, padded: Writable[Float32_2D], target: Grid
 ) -> None:
-    """Copy the ``pixels`` of flat planes to those of ``padded``, which may be the same, and mirror them around."""
+    """Copy an image of ``height`` rows from ``source`` to ``padded``, and fill the margins with its mirror image.
+
+    Both are ``(channels, positions)``, and may be one array. ``pixels`` and ``target`` locate the image in each.
+    """
     margin, width = target.origin % target.stride, pixels.columns
     for tile in claim(queue):
         for channel in range(len(padded)):
             for y in _rows(tile, padded, target.stride):
-                start, row = (
-                    pixels.origin + _reflected(y - margin, height) * pixels.stride,
-                    y * target.stride + margin,
-                )
+                start = pixels.origin + _reflected(y - margin, height) * pixels.stride
+                row = y * target.stride + margin
                 in_place = pixels.origin == target.origin and start == row
                 for x in range(0, 0 if in_place else width - LANES + 1, LANES):
                     store(padded, (channel, row + x), load(source, (channel, start + x)))
                 for first, stop in ((-margin, 0), (width - width % LANES, target.stride - margin)):
                     for x in range(first, stop):
-                        padded[channel, np.uintp(row + x)] = source[
-                            channel, np.uintp(start + _reflected(x, width))
-                        ]
+                        mirrored = np.uintp(start + _reflected(x, width))
+                        padded[channel, np.uintp(row + x)] = source[channel, mirrored]

@@ -1,8 +1,8 @@
 """How kernels are compiled and launched. No other module calls ``njit``.
 
 A kernel is a serial ``nogil`` worker that claims tiles from a queue until none is left. The loop in
-`driver` starts it on every thread. Tiles of one launch write to disjoint memory, so the result
-does not depend on who claims which.
+`runtime.driver` starts it on every thread. Tiles of one launch write to disjoint memory, so the result does not
+depend on which thread claims which.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ from . import signatures
 from .runtime import cache, driver, linking
 
 Queue: TypeAlias = signatures.Writable[signatures.Int64_1D]
-"""The next tile to claim and the first one not to."""
+"""``(2,)``: the next tile to claim, and the tile at which to stop."""
 _P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ def check_stop() -> None:
 
 
 def inline(function: _F) -> _F:
-    """Compile a small helper into its callers. It counts no references, so it cannot allocate or return arrays."""
+    """Compile a small helper into its callers. Reference counting is off, so it cannot allocate or return arrays."""
     return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function)
 
 
@@ -101,7 +101,7 @@ def _openmp_is_running() -> bool:
 
 
 class _Pool:
-    """Numba's thread pool, which survives neither two callers (workqueue) nor a fork (OpenMP)."""
+    """Guards Numba's thread pool, which breaks under two callers at once (workqueue) or after a fork (OpenMP)."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -114,14 +114,14 @@ class _Pool:
 
     @contextlib.contextmanager
     def borrow(self, wanted: int) -> Iterator[int]:
-        """Yield how many threads the caller may use. With one it must keep away from the pool."""
+        """Yield how many threads the caller may use. If that is 1, it must not use the pool."""
         if wanted == 1 or self.inherited or not (lock := self.lock).acquire(blocking=False):
             yield 1
             return
         try:
             start_method = multiprocessing.get_start_method(allow_none=True)
             before = numba.get_num_threads()
-            if start_method is None:  # starting the pool fixed it
+            if start_method is None:  # starting the pool set a start method, so leave it open again
                 multiprocessing.set_start_method(None, force=True)
             count = min(wanted, numba.config.NUMBA_NUM_THREADS if threads.get() else before)
             numba.set_num_threads(count)

@@ -11,10 +11,13 @@ _MOST_SPECKLES = 1 / 3
 
 @kernel
 def grow_fill(queue: Queue, state: Writable[UInt8_1D], joined: Bool_2D, width: int) -> None:
-    """Grow each ``SEED`` of the flat ``state`` through equal neighbours, into ``FILL`` or ``SAMPLES``.
+    """Flood-fill from each ``SEED`` through equal pixels, and label the region ``FILL`` or ``SAMPLES``.
 
-    ``joined[0]`` and ``joined[1]`` say whether a pixel equals the next one right and down. A fill has a solid
-    outline. A region whose outline is mostly single pixels is the zeros of sparse counts, which are samples.
+    ``state`` is a flattened image, ``(pixels,)``, with rows of ``width``. ``joined``, ``(2, pixels)``, says
+    whether each pixel equals the next one right, and the next one down. There is one tile.
+
+    ``FILL`` is padding, which has a solid outline. If much of a region's outline is isolated pixels, it is the
+    zeros between sparse counts, which are real ``SAMPLES``.
     """
     region, size = np.empty(len(state), np.int64), len(state)
     for _ in claim(queue):

@@ -17,12 +17,15 @@ from ...plan import ImageStats, Plan
 
 _BANDWIDTH, _RADIUS, _ITERATIONS = 0.6, 5, 5
 _FIRST_BLUR, _TENSOR_BLUR = 0.3, 1.7
-_MOST_REMOVED = 1.5
-_ROUNDNESS, _FLATNESS = 0.026, 0.003  # they bound a kernel's elongation and its size
+_MOST_REMOVED = 1.5  # the local mean square that may be removed, in noise variances
+_ROUNDNESS, _FLATNESS = 0.026, 0.003  # regularisers that bound a kernel's elongation and its size
 
 
 def _shapes(slopes: np.ndarray, bandwidth: float) -> np.ndarray:
-    """Each pixel's kernel, from ``(2, guides, rows, columns)`` slopes: long along edges, and small in texture."""
+    """The kernel's ``Steering.shapes``, from ``(2, channels, rows, columns)`` slopes.
+
+    The structure tensor makes each pixel's weights reach far along an edge, and not far in texture.
+    """
     down, across = slopes
     products = np.stack(
         [np.einsum("cyx,cyx->yx", *pair) for pair in ((down, down), (down, across), (across, across))]
@@ -46,17 +49,10 @@ def regress(planes: np.ndarray, shapes: np.ndarray, radius: int) -> np.ndarray:
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1)
     y, x = (values[y * y + x * x <= radius * (radius + 1)] for values in (y, x))
     terms = np.stack([np.ones_like(y), y, x, y * y, y * x, x * x], axis=1).astype(np.float32)
-    steering = kernels.local_filters.regression.Steering(
-        canvas.pad(planes), canvas.pad(shapes), (y * canvas.stride + x).astype(np.int64), terms
-    )
-    out = canvas.zeros(3 * len(planes))
-    kernels.local_filters.regression.fit(
-        math.ceil(canvas.height / kernels.local_filters.regression.ROWS_PER_TILE),
-        steering,
-        canvas.pixels(),
-        canvas.height,
-        out.reshape(3, len(planes), -1),
-    )
+    regression, offsets = kernels.local_filters.regression, (y * canvas.stride + x).astype(np.int64)
+    steering = regression.Steering(canvas.pad(planes), canvas.pad(shapes), offsets, terms)
+    tiles, out = math.ceil(canvas.height / regression.ROWS_PER_TILE), canvas.zeros(3 * len(planes))
+    regression.fit(tiles, steering, canvas.pixels(), canvas.height, out.reshape(3, len(planes), -1))
     return canvas.crop(out).reshape(3, *planes.shape)
 
 
@@ -97,16 +93,15 @@ def kernel_regression(
 
     def plan(stats: ImageStats) -> Plan:
         def smooth(noisy: np.ndarray) -> np.ndarray:
-            estimate, slopes = (
-                noisy,
-                np.stack(np.gradient(correlate(noisy, gaussian_taps(_FIRST_BLUR)), axis=(1, 2))),
-            )
+            blurred = correlate(noisy, gaussian_taps(_FIRST_BLUR))
+            estimate, slopes = noisy, np.stack(np.gradient(blurred, axis=(1, 2)))
             for _ in progress.steps(range(count)):
                 fitted = regress(estimate, _shapes(slopes, _BANDWIDTH), radius)
                 estimate, slopes = fitted[0], fitted[1:]
             # Where far more than the noise was removed, the detail is finer than a quadratic: give it back.
             removed = noisy - estimate
-            return noisy - removed / np.maximum(correlate(removed * removed, box_taps(2)) / _MOST_REMOVED, 1)
+            excess = correlate(removed * removed, box_taps(2)) / _MOST_REMOVED
+            return noisy - removed / np.maximum(excess, 1)
 
         return Plan(
             lambda planes: np.concatenate([smooth(plane[None]) for plane in progress.steps([*planes])]),

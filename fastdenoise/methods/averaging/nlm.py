@@ -11,13 +11,14 @@ from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats
 
+# Tables are keyed by `ImageStats.level`.
 _PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
 _RADII = {16.0: 4, 35.0: 5, 100.0: 7}
 _BANDWIDTHS = {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22}  # for the default patch size
 _SPATIAL_SIGMAS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
 _OWN_WEIGHTS = {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12}
-_WIDEST_TUNED = 7
-_NOISE_DISTANCE = 2.0  # between two noisy copies of one patch
+_WIDEST_TUNED = 7  # the largest search radius that the tables were tuned for
+_NOISE_DISTANCE = 2.0  # the mean squared difference of two noisy copies of one patch
 
 
 @public

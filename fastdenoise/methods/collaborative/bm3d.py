@@ -20,6 +20,7 @@ from ...plan import ImageStats, Plan
 
 PATCH = 8
 GROUP_SIZES = (4, 8, 16, 32)
+# The searches of the hard-thresholding stage and the Wiener stage.
 BALANCED = (
     Search(PATCH, 3, 16, 16, bins_per_member=8),
     Search(PATCH, 4, 22, 32, shift=2, bins_per_member=4, alternate_pixels=True),
@@ -30,19 +31,20 @@ FAST = (
 )
 
 _KAISER_BETA = 2.5
+# Roughly the DCT frequency of each bior1.5 coefficient.
 _BIOR_FREQUENCIES = (0, 1, 2.5, 2.5, 5.5, 5.5, 5.5, 5.5)
-_RADIAL_FREQUENCIES = (0, 2, 5, 9)
-# Multiples of sigma by radial frequency, for the group's mean and for its other Haar coefficients, at low
-# and at high noise. Overlapping patches share noise, which the paper's single value cannot account for.
-_LEVELS = (12.0, 40.0)
+_RADIAL_FREQUENCIES = (0, 2, 5, 9)  # at which the next tables are given
+_LEVELS = (12.0, 40.0)  # the low and high `ImageStats.level` at which they are given
+# Multiples of sigma, indexed [low or high noise][group mean or other Haar coefficient][radial frequency]. The
+# paper has a single value, which cannot allow for the noise that overlapping patches share.
 _THRESHOLDS = np.array(
     [[[2.8, 2.25, 2.8, 1.9], [2.9, 2.7, 3.1, 2.1]], [[3.0, 2.5, 3.2, 1.6], [3.15, 2.4, 3.05, 2.15]]]
 )
 _WIENER_NOISE = np.array(
     [[[1.85, 1.2, 0.5, 1.4], [1.05, 0.9, 0.64, 1.4]], [[2.3, 1.2, 0.5, 2.8], [1.15, 0.9, 0.62, 2.0]]]
 )
-# The weights of a group's reference, nearest, middle and furthest patch, in each stage. The others were chosen
-# to resemble the reference's noise too, so its own estimate keeps the most of it.
+# For each stage, the aggregation weights of ranks 0 (the reference), 1, the middle and the last. Matching favours
+# patches whose noise resembles the reference's, so the reference's own estimate keeps the most noise.
 _MEMBER_WEIGHTS = ((1.0, 1.6, 1.0, 1.0), (1.0, 3.1, 1.0, 0.7))
 
 
@@ -56,11 +58,8 @@ def _repeat_across_lanes(table: np.ndarray) -> np.ndarray:
 @functools.cache
 def _basis(wiener: bool) -> np.ndarray:
     """The 1-D analysis functions, as rows."""
-    return np.array(
-        (kernels.group_filters.transforms.DCT if wiener else kernels.group_filters.transforms.BIOR).forward(
-            [*np.eye(PATCH)]
-        )
-    )
+    transforms = kernels.group_filters.transforms
+    return np.array((transforms.DCT if wiener else transforms.BIOR).forward([*np.eye(PATCH)]))
 
 
 @functools.cache
@@ -70,48 +69,49 @@ def _taper() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Stage:
-    """One pass of matching and filtering."""
+    """One of BM3D's two stages. The fields after ``search`` are as in the kernel's ``StageInputs``."""
 
     search: Search
     wiener: bool
     noise_power: np.ndarray
     variances: np.ndarray
     member_weights: np.ndarray
-    skip_chroma_rows: bool = False  # as in the kernel's `Stage`
+    skip_chroma_rows: bool = False
 
     @classmethod
     def tuned(cls, stats: ImageStats, search: Search, wiener: bool) -> "Stage":
+        """The stage with the fitted thresholds for this noise level and spectrum."""
         low, high = _WIENER_NOISE if wiener else _THRESHOLDS
         mean, others = low + (high - low) * stats.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
         frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
         radial = np.hypot.outer(frequencies, frequencies)
         multiples = np.interp(radial, _RADIAL_FREQUENCIES, others)[:, None].repeat(search.group_size, 1)
         multiples[:, 0] = np.interp(radial, _RADIAL_FREQUENCIES, mean)
-        multiples[0, 0, 0] = 1e-6  # the group's brightness is kept, whatever the image's offset
-        variances = (
-            np.ones((stats.channels, PATCH, PATCH))
-            if stats.spectra is None
-            else coefficient_variances(stats.spectra, _basis(wiener))
-        )
-        skip_chroma_rows = stats.smooth_colour and 2 * search.step <= PATCH
-        return replace(cls.scaled(search, wiener, multiples, variances), skip_chroma_rows=skip_chroma_rows)
+        multiples[0, 0, 0] = 1e-6  # never shrink the group's mean brightness
+        variances = np.ones((stats.channels, PATCH, PATCH))
+        if stats.spectra is not None:
+            variances = coefficient_variances(stats.spectra, _basis(wiener))
+        skip = stats.smooth_colour and 2 * search.step <= PATCH  # the remaining rows must cover every pixel
+        return replace(cls.scaled(search, wiener, multiples, variances), skip_chroma_rows=skip)
 
     @classmethod
     def scaled(cls, search: Search, wiener: bool, multiples: np.ndarray, variances: np.ndarray) -> "Stage":
-        """From ``multiples[u, member, v]`` of the noise's ``variances[channel, u, v]``."""
-        gains = (_basis(wiener) ** 2).sum(1)
+        """The stage whose thresholds, or Wiener sigmas, are ``multiples`` of each coefficient's noise deviation.
+
+        ``multiples`` is ``(8, group size, 8)``, by horizontal frequency, Haar coefficient and vertical frequency.
+        ``variances`` is the noise's, ``(channels, 8, 8)``, by horizontal and vertical frequency.
+        """
+        gains = (_basis(wiener) ** 2).sum(1)  # the kernel's transforms are not normalised
         supports = np.array(kernels.group_filters.transforms.haar_supports(search.group_size))
         noise_power = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
         size = search.group_size
-        member_weights = np.interp(
-            np.arange(size), (0, 1, size / 2, size - 1), _MEMBER_WEIGHTS[wiener]
-        ).astype(np.float32)
-        return cls(
-            search, wiener, _repeat_across_lanes(noise_power), _repeat_across_lanes(variances), member_weights
-        )
+        weights = np.interp(np.arange(size), (0, 1, size / 2, size - 1), _MEMBER_WEIGHTS[wiener])
+        tables = _repeat_across_lanes(noise_power), _repeat_across_lanes(variances)
+        return cls(search, wiener, *tables, weights.astype(np.float32))
 
     def run(self, canvas: Canvas, noisy: np.ndarray, pilot: np.ndarray) -> np.ndarray:
-        stage = kernels.group_filters.bm3d.StageInputs(
+        """Match on the pilot's first channel, filter ``noisy`` and aggregate. All planes are padded."""
+        inputs = kernels.group_filters.bm3d.StageInputs(
             noisy,
             pilot,
             self.wiener,
@@ -124,12 +124,13 @@ class Stage:
         )
         sums = kernels.layout.Sums(canvas.zeros(len(noisy)), canvas.zeros(len(noisy)))
         groups.filter_groups(
-            canvas, pilot[0], self.search, kernels.group_filters.bm3d.filter_groups, stage, sums
+            canvas, pilot[0], self.search, kernels.group_filters.bm3d.filter_groups, inputs, sums
         )
         return groups.normalise(canvas, sums, _taper())
 
 
 def plan_bm3d(stats: ImageStats, searches: tuple[Search, ...] = BALANCED) -> Plan:
+    """Plan both stages. If ``apply`` is given a pilot, it runs only the Wiener stage."""
     searches = FAST if stats.coarse else searches
     stages = [Stage.tuned(stats, search, wiener=i > 0) for i, search in enumerate(searches)]
 
@@ -142,6 +143,7 @@ def plan_bm3d(stats: ImageStats, searches: tuple[Search, ...] = BALANCED) -> Pla
         return canvas.crop(estimate)
 
     halo, alignment = groups.halo_and_alignment(searches)
+    # Where chroma skips every other row of references, the grid repeats at twice the distance.
     return Plan(apply, halo, 2 * alignment if stats.smooth_colour else alignment)
 
 

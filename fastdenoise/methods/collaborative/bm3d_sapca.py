@@ -18,23 +18,23 @@ from ...plan import ImageStats, Plan
 from .bm3d import plan_bm3d
 
 _PATCH, _JOINT_PATCH, _STEP, _RADIUS, _GROUP = 7, 5, 2, 24, 32
-_FLOORS = (0.45, 0.005)  # per patch: the pilot's least energy along an axis that is kept
-_THRESHOLD, _WIENER_NOISE = 13.5, 0.8  # squared
-_TOLERANCE, _CORE = 2.7, 8.0
-_FEEDBACK = 0.2  # lets the axes see detail that BM3D lost
+_FLOORS = (0.45, 0.005)  # for each pass: an axis is dropped if the pilot's mean square along it is less
+_THRESHOLD, _WIENER_NOISE = 13.5, 0.8  # the squared threshold, and the Wiener filter's noise variance
+_TOLERANCE, _CORE = 2.7, 8.0  # the kernel's `shape_tolerance` and `core_radius_squared`
+_FEEDBACK = 0.2  # the share of the residual added to the pilot, so that the axes see detail that BM3D lost
 _GROUP_SIZES = (16, 32, 64, 128)  # fewer patches give axes that follow the noise
-_PILOT_WEIGHT = 1e-3  # where no shape reaches, the pilot stands
+_PILOT_WEIGHT = 1e-3  # so that a pixel which no shape covers takes the pilot's value
 
 
 def adapt_and_filter(
     planes: np.ndarray, pilot: np.ndarray, search: Search, floor: float, level: float, wiener: bool
 ) -> np.ndarray:
-    canvas = groups.canvas_for(planes, search)
-    step = kernels.group_filters.sapca.SapcaInputs(
+    canvas, sapca = groups.canvas_for(planes, search), kernels.group_filters.sapca
+    inputs = sapca.SapcaInputs(
         canvas.pad(planes), canvas.pad(pilot), floor * search.group_size, level, wiener, _TOLERANCE, _CORE
     )
     sums = kernels.layout.Sums(canvas.zeros(len(planes) + 1), canvas.zeros(1))
-    groups.filter_groups(canvas, step.pilot[0], search, kernels.group_filters.sapca.filter_groups, step, sums)
+    groups.filter_groups(canvas, inputs.pilot[0], search, sapca.filter_groups, inputs, sums)
     weighted = canvas.crop(sums.values)
     return (weighted[:-1] + _PILOT_WEIGHT * pilot) / (weighted[-1] + _PILOT_WEIGHT)
 
@@ -93,15 +93,11 @@ def bm3d_sapca(
         options.choice("group_size", searches[0].group_size, _GROUP_SIZES)
 
         def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
-            # The noise that is fed back must not make axes of its own, at any size of patch or group.
-            feedback = (
-                _FEEDBACK
-                * min(1, side / searches[0].patch_size) ** 2
-                * min(1, searches[0].group_size / _GROUP)
-            )
-            second = adapt_and_filter(
-                planes, pilot + feedback * (planes - pilot), searches[0], _FLOORS[0], _THRESHOLD, False
-            )
+            # Feed back less for large patches and small groups, where the noise would give axes of its own.
+            patch_ratio, group_ratio = side / searches[0].patch_size, searches[0].group_size / _GROUP
+            feedback = _FEEDBACK * min(1, patch_ratio) ** 2 * min(1, group_ratio)
+            guide = pilot + feedback * (planes - pilot)
+            second = adapt_and_filter(planes, guide, searches[0], _FLOORS[0], _THRESHOLD, False)
             return adapt_and_filter(planes, second, searches[1], _FLOORS[1], _WIENER_NOISE, True)
 
         def apply(planes: np.ndarray) -> np.ndarray:

@@ -22,8 +22,9 @@ from ...sparse.problem import MOST_ATOMS, as_rows, unit_rows
 
 _NAMED = ("adaptive", "trained", "dct", "wavelet")
 _TRAINED_PATCH = 8
-_GAIN = 1.15  # the paper's
-_NOISY_SHARE = {5.0: 6.0, 10.0: 3.0, 25.0: 1.5, 50.0: 0.6, 100.0: 0.3}  # in patch estimates
+_GAIN = 1.15  # the paper's bound on a residual, in sigmas per pixel
+# By noise level: the noisy pixel's weight in the result, where each patch's estimate weighs 1.
+_NOISY_SHARE = {5.0: 6.0, 10.0: 3.0, 25.0: 1.5, 50.0: 0.6, 100.0: 0.3}
 _TRAINING_PATCHES = 40_000
 _PIXELS_PER_TRAINING_PATCH = 4
 _ITERATIONS = 6
@@ -37,7 +38,10 @@ def starting_atoms(name: str, side: int) -> np.ndarray:
 
 
 def error_bound(pixels: int) -> float:
-    """The squared norm that a patch of pure noise rarely exceeds: the paper's, at the same odds for any size."""
+    """The squared norm that a patch of pure noise rarely exceeds.
+
+    It is the paper's bound for 8x8 patches, scaled so that other sizes exceed it about as often.
+    """
     return pixels * (1 + (_GAIN**2 - 1) * math.sqrt(_TRAINED_PATCH**2 / pixels))
 
 
@@ -143,22 +147,13 @@ def ksvd(
     rounds = _DISAGREEMENT_ROUNDS if options.flag("disagreement", disagreement) else 1
 
     def plan(stats: ImageStats) -> Plan:
-        learned = (
-            adapt(atoms, stats, chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0))
-            if adaptive
-            else atoms
-        )
-        compiled = pack_dictionary(learned)
-        # The noisy pixel counts as a few more estimates, beside those of the patches over it.
+        count, seed = chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0)
+        packed = pack_dictionary(adapt(atoms, stats, count, seed) if adaptive else atoms)
         share = 1 / (1 + side**2 / stats.blend(_NOISY_SHARE))
 
         def apply(planes: np.ndarray) -> np.ndarray:
-            return np.stack(
-                [
-                    _denoise_plane(plane, search, compiled, share, rounds)
-                    for plane in progress.steps([*planes])
-                ]
-            )
+            each = progress.steps([*planes])
+            return np.stack([_denoise_plane(plane, search, packed, share, rounds) for plane in each])
 
         return Plan(apply, rounds * search.reach, search.step)
 

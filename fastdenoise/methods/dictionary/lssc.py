@@ -19,7 +19,7 @@ from ..collaborative.bm3d import plan_bm3d
 from .ksvd import adapt, starting_atoms
 
 _SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20, bins_per_member=6)
-_SLACK = 0.5  # standard deviations of the noise's energy that a residual may exceed its mean by
+_SLACK = 0.5  # a residual's energy may exceed the noise's mean energy by this many standard deviations
 _TRAINING_ITERATIONS = 12
 _FEEDBACK = 0.15
 
@@ -29,11 +29,9 @@ def code_groups(plane: np.ndarray, pilot: np.ndarray, search: Search, dictionary
     freedom = search.group_size * (pixels - 1)
     stop = kernels.sparse_coding.omp.StopRule(pixels * 3 // 4, freedom + _SLACK * math.sqrt(2 * freedom))
     coding = kernels.sparse_coding.ksvd.Coding(canvas.pad(plane[None]), dictionary, stop)
-    return canvas.crop(
-        groups.estimate(
-            canvas, canvas.pad(pilot[None]), search, kernels.sparse_coding.lssc.code_groups, coding
-        )
-    )[0]
+    guide = canvas.pad(pilot[None])
+    estimate = groups.estimate(canvas, guide, search, kernels.sparse_coding.lssc.code_groups, coding)
+    return canvas.crop(estimate)[0]
 
 
 @public
@@ -82,9 +80,8 @@ def lssc(
 
     def plan(stats: ImageStats) -> Plan:
         search, first = _SEARCH.overridden(chosen), plan_bm3d(stats)
-        dictionary = pack_dictionary(
-            adapt(starting_atoms("adaptive", search.patch_size), stats, _TRAINING_ITERATIONS, 0)
-        )
+        atoms = starting_atoms("adaptive", search.patch_size)
+        dictionary = pack_dictionary(adapt(atoms, stats, _TRAINING_ITERATIONS, 0))
 
         def apply(planes: np.ndarray) -> np.ndarray:
             with progress.paused():

@@ -27,16 +27,16 @@ _NOISE_SHARES = {25.0: 0.069, 50.0: 0.088}
 _BANDWIDTHS = {10.0: 0.7, 25.0: 0.19}
 _FEEDBACK = 0.03
 _TRAINING_PATCHES = 40_000
-_OVERALL_WEIGHT = 20  # patches' worth of the overall covariance, which steadies a small class
+_OVERALL_WEIGHT = 20  # each cluster's covariance gets this many patches' worth of the overall one
 
 
 def learn_clusters(pilot: np.ndarray, side: int, count: int) -> Any:
-    """Cluster the patches of clean-looking planes, and find each cluster's principal axes."""
+    """Cluster the patches of a denoised estimate, and find each cluster's principal axes."""
     patches = mean_free(sample_patches(pilot, side, _TRAINING_PATCHES // len(pilot) + 1))
     centres, labels = k_means(patches, count)
     overall = matmul(patches.T, patches) / len(patches)
-    spreads = [patches[labels == label] - centre for label, centre in enumerate(centres)]
-    axes = eigh(np.array([matmul(rows.T, rows) + _OVERALL_WEIGHT * overall for rows in spreads]))[1]
+    deviations = [patches[labels == label] - centre for label, centre in enumerate(centres)]
+    axes = eigh(np.array([matmul(rows.T, rows) + _OVERALL_WEIGHT * overall for rows in deviations]))[1]
     width = kernels.algebra.product.WIDTH
 
     def padded(stack: np.ndarray) -> np.ndarray:
@@ -101,11 +101,8 @@ def ncsr(
     )
 
     def plan(stats: ImageStats) -> Plan:
-        indices = range(chosen.get("iterations", _ITERATIONS))
-        searches = [
-            Search(stats.pick(_PATCH_SIZES), _STEP, _RADIUS, _GROUP, shift=iteration).overridden(chosen)
-            for iteration in indices
-        ]
+        side, count = stats.pick(_PATCH_SIZES), chosen.get("iterations", _ITERATIONS)
+        searches = [Search(side, _STEP, _RADIUS, _GROUP, shift).overridden(chosen) for shift in range(count)]
         with progress.paused():
             pilot = plan_bm3d(stats, FAST).apply(stats.sample)
         clusters = learn_clusters(pilot, searches[0].patch_size, _CLUSTERS)
@@ -113,17 +110,13 @@ def ncsr(
         later = stats.blend(_NOISE_SHARES), stats.blend(_THRESHOLDS), stats.blend(_BANDWIDTHS)
 
         def apply(planes: np.ndarray) -> np.ndarray:
-            canvas = groups.canvas_for(planes, *searches)
+            canvas, module = groups.canvas_for(planes, *searches), kernels.group_filters.ncsr
             estimate = noisy = canvas.pad(planes)
             for search in progress.steps(searches):
                 if search.shift:
                     estimate += _FEEDBACK * (noisy - estimate)
-                inputs = kernels.group_filters.ncsr.NcsrInputs(
-                    estimate, noisy, clusters, *(later if search.shift else first)
-                )
-                estimate = groups.estimate(
-                    canvas, estimate, search, kernels.group_filters.ncsr.filter_references, inputs
-                )
+                inputs = module.NcsrInputs(estimate, noisy, clusters, *(later if search.shift else first))
+                estimate = groups.estimate(canvas, estimate, search, module.filter_references, inputs)
             return canvas.crop(estimate)
 
         return Plan(apply, *groups.halo_and_alignment(searches))

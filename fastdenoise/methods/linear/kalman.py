@@ -14,9 +14,9 @@ from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
 
-_LEAST_DRIFT = 0.5  # over the noise level
+_LEAST_DRIFT = 0.5  # divided by the noise level, it is a step's variance in flat areas
 _EDGE_GAIN, _EDGE_GROWTH = 1.5, 0.8
-_NOISE_LEFT = 0.5  # after the first direction
+_NOISE_LEFT = 0.5  # the noise variance assumed along rows, once the columns are smoothed
 _HALO = 40
 
 
@@ -60,11 +60,10 @@ def kalman(
         guide = correlate(plane[None], gaussian_taps(min(level / 25, 2) ** 0.35))[0]
         for noise in (1.0, _NOISE_LEFT):
             steps = abs(np.diff(guide, axis=0, prepend=guide[:1]))
-            drifts = (
-                np.full_like(plane, fixed)
-                if fixed
-                else _LEAST_DRIFT / level + (_EDGE_GAIN * steps) ** 2 * (1 + _EDGE_GROWTH * steps)
-            )
+            if fixed:
+                drifts = np.full_like(plane, fixed)
+            else:
+                drifts = _LEAST_DRIFT / level + (_EDGE_GAIN * steps) ** 2 * (1 + _EDGE_GROWTH * steps)
             plane, guide = smooth_columns(plane, drifts, noise).T, guide.T
         return plane
 

@@ -1,1 +1,1 @@
-"""Methods that take a group of similar patches for a matrix of low rank."""
+"""Methods that model a group of similar patches as a matrix of low rank."""

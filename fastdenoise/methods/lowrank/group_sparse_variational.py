@@ -13,7 +13,7 @@ from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
 from .wnnm import Effort, schedule
 
-_MCP_WIDTH, _SCAD_WIDTH, _CAP, _LOG_OFFSET = 1.5, 3.7, 1.0, 0.05  # in cut-offs
+_MCP_WIDTH, _SCAD_WIDTH, _CAP, _LOG_OFFSET = 1.5, 3.7, 1.0, 0.05  # as multiples of the cut-off
 
 
 def _log_sum(ratio: np.ndarray) -> np.ndarray:
@@ -42,15 +42,14 @@ def _gradient(planes: np.ndarray) -> np.ndarray:
 
 
 def _divergence(field: np.ndarray) -> np.ndarray:
-    return np.diff(field[0], axis=1, prepend=field.dtype.type(0)) + np.diff(
-        field[1], axis=2, prepend=field.dtype.type(0)
-    )
+    zero = field.dtype.type(0)
+    return np.diff(field[0], axis=1, prepend=zero) + np.diff(field[1], axis=2, prepend=zero)
 
 
 def smooth(planes: np.ndarray, weight: float, knee: float, iterations: int = _ADMM_ITERATIONS) -> np.ndarray:
     """Minimise ``weight * sum(phi(|grad u|)) + |u - planes|**2 / 2`` by ADMM, with one edge map for all planes."""
     coupling = 2 * weight / knee  # above weight / knee, the step for the gradient is convex
-    pull = weight / coupling
+    prox_weight = weight / coupling
     down, across = (
         2 - 2 * np.cos(np.pi * np.arange(side) / side, dtype=np.float32) for side in planes.shape[1:]
     )
@@ -59,10 +58,9 @@ def smooth(planes: np.ndarray, weight: float, knee: float, iterations: int = _AD
     target, dual, change = given.copy(), np.zeros_like(given), np.zeros_like(planes)
     for _ in range(iterations):
         length = np.sqrt(np.einsum("dcyx,dcyx->yx", target, target))
-        steep = np.maximum(length, knee + pull)
-        split = target * np.where(
-            length > knee + pull, (1 + np.sqrt(1 - 4 * pull * knee / steep**2)) / 2, 1 / (1 + pull / knee)
-        )
+        steep = np.maximum(length, knee + prox_weight)
+        edge_gain = (1 + np.sqrt(1 - 4 * prox_weight * knee / steep**2)) / 2
+        split = target * np.where(length > knee + prox_weight, edge_gain, 1 / (1 + prox_weight / knee))
         dual = target - split
         # Solving for the change keeps the planes' own large values out of the transform.
         source = scipy.fft.dctn(coupling * _divergence(given + dual - split), axes=(1, 2))

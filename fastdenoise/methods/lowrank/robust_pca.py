@@ -20,12 +20,15 @@ _EFFORT = Effort(4, 20, 4, small_groups=True)
 
 
 def _impulses(residual: np.ndarray, least: float, texture: float) -> np.ndarray:
-    """Where a pixel is further from the estimate than the noise and the misfit around it explain."""
+    """Mark pixels whose residual is larger than the noise and their neighbours' residuals explain.
+
+    ``least`` is the threshold in sigmas for one flat channel. ``texture`` raises it where the neighbours fit
+    badly.
+    """
     size = np.sqrt(np.einsum("cyx,cyx->yx", residual, residual))
     typical = scipy.ndimage.median_filter(size, 3)
-    return size > least + math.sqrt(len(residual)) - 1 + texture * np.maximum(
-        typical - math.sqrt(len(residual)), 0
-    )
+    noise = math.sqrt(len(residual))
+    return size > least + noise - 1 + texture * np.maximum(typical - noise, 0)
 
 
 @public

@@ -13,18 +13,20 @@ from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
 
 _SHAPES = {18.0: (6, 50), 35.0: (7, 64), 60.0: (8, 90), 100.0: (9, 110)}  # patch size, first group size
-_LAST_GROUP = 0.3  # of the first
-# Of the largest eigenvalue that the noise would give. Early passes leave much of it on purpose.
+_LAST_GROUP = 0.3  # the last pass's group size, as a share of the first's
+# Squared cut-offs, as shares of `noise_edge`. They are low, as early passes are meant to leave much of the noise.
 _FIRST_FLOOR, _FLOORS = 0.38, {12.0: 0.155, 25.0: 0.148, 50.0: 0.135}
 _FEEDBACK = 0.115
 _SPARSITY = 0.15
 
 
 class Effort(NamedTuple):
+    """The settings that trade time for quality."""
+
     step: int = 4
     search_radius: int = 28
     iterations: int = 8
-    small_groups: bool = False  # keeps the smallest patches and groups up to moderate noise
+    small_groups: bool = False  # use the smallest patches and groups, unless the noise is heavy
 
 
 def reweighted(ratio: np.ndarray) -> np.ndarray:
@@ -36,28 +38,17 @@ def schedule(
     stats: ImageStats, effort: Effort, chosen: dict[str, int], rule: Rule = reweighted, cut: float = 1.0
 ) -> list[Pass]:
     """Passes of iterative regularisation. ``cut`` scales the squared cut-off, for rules that shrink more or less."""
-    side, first_size = joint_shape(
-        *(min(_SHAPES.values()) if effort.small_groups and stats.level < 35 else stats.pick(_SHAPES)),
-        stats.channels,
-    )
+    shape = min(_SHAPES.values()) if effort.small_groups and stats.level < 35 else stats.pick(_SHAPES)
+    side, first_size = joint_shape(*shape, stats.channels)
     count, passes = chosen.get("iterations", effort.iterations), []
     # With few passes, each has to remove more.
     boost = max(1, (6 / count) ** 0.5)
     for iteration, share in enumerate(np.linspace(1, _LAST_GROUP, count)):
-        search = Search(
-            side,
-            min(effort.step, side - 1),
-            effort.search_radius,
-            round(share * first_size),
-            iteration,
-            bins_per_member=4,
-        ).overridden(chosen)
-        floor = (
-            cut
-            * boost
-            * (stats.blend(_FLOORS) if iteration else _FIRST_FLOOR)
-            * noise_edge(search, stats.channels)
-        )
+        step, size = min(effort.step, side - 1), round(share * first_size)
+        search = Search(side, step, effort.search_radius, size, iteration, bins_per_member=4)
+        search = search.overridden(chosen)
+        relative_floor = stats.blend(_FLOORS) if iteration else _FIRST_FLOOR
+        floor = cut * boost * relative_floor * noise_edge(search, stats.channels)
         passes.append(Pass(search, rule, floor, _FEEDBACK, _SPARSITY))
     return passes
 

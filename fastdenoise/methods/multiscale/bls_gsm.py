@@ -26,14 +26,13 @@ _NOISE_SIDE = 128
 
 
 def _bands(shape: tuple[int, ...], orientations: int) -> Iterator[tuple[int, np.ndarray]]:
-    """The spacing and response of each band of a steerable tight frame, coarse to fine within each direction.
+    """Yield each band of a steerable pyramid: the spacing of its neighbours, and its frequency response.
 
-    Each direction starts with the parent of its coarsest band, marked by a spacing of 0.
+    Within each direction, bands run from coarse to fine, so each is the parent of the next. The first serves only
+    as a parent, and has a spacing of 0.
     """
-    down, across = (
-        np.fft.fftfreq(shape[0]).astype(np.float32)[:, None],
-        np.fft.rfftfreq(shape[1]).astype(np.float32),
-    )
+    down = np.fft.fftfreq(shape[0]).astype(np.float32)[:, None]
+    across = np.fft.rfftfreq(shape[1]).astype(np.float32)
     octave, angle = -np.log2(2 * np.hypot(down, across) + 1e-9), np.arctan2(down, across)
     rings = [
         np.cos(np.pi / 2 * (octave - level).clip(-1 if level else 0, 1)) for level in range(_OCTAVES + 2)
@@ -48,11 +47,8 @@ def _bands(shape: tuple[int, ...], orientations: int) -> Iterator[tuple[int, np.
 
 def _spectrum(plane: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
     lengths = (scipy.fft.next_fast_len(side + 2 * _MARGIN, real=True) for side in plane.shape)
-    padded = np.pad(
-        plane,
-        [(_MARGIN, length - side - _MARGIN) for length, side in zip(lengths, plane.shape, strict=True)],
-        "symmetric",
-    )
+    widths = [(_MARGIN, length - side - _MARGIN) for length, side in zip(lengths, plane.shape, strict=True)]
+    padded = np.pad(plane, widths, "symmetric")
     return scipy.fft.rfft2(padded), padded.shape
 
 
@@ -60,9 +56,8 @@ def _neighbours(spacing: int) -> np.ndarray:
     """``(count, 2)`` offsets, the centre first."""
     offsets = np.mgrid[-2:3, -2:3].reshape(2, -1).T
     squares = (offsets**2).sum(1)
-    return (
-        spacing * offsets[np.argsort(squares, kind="stable")][: np.count_nonzero(squares <= _NEIGHBOURHOOD)]
-    )
+    count = np.count_nonzero(squares <= _NEIGHBOURHOOD)
+    return spacing * offsets[np.argsort(squares, kind="stable")][:count]
 
 
 @functools.cache
@@ -106,9 +101,8 @@ def _learn(plane: np.ndarray, orientations: int) -> list[tuple[np.ndarray, ...]]
         band = scipy.fft.irfft2(spectrum * response, shape).ravel()
         if spacing:
             rows = np.vstack([band[points + (_neighbours(spacing) @ (shape[1], 1))[:, None]], parent[points]])
-            models.append(
-                mixture_model(np.einsum("ip,jp->ij", rows, rows, dtype=float) / len(points), next(noises))
-            )
+            observed = np.einsum("ip,jp->ij", rows, rows, dtype=float) / len(points)
+            models.append(mixture_model(observed, next(noises)))
         parent = band
     return models
 
@@ -119,20 +113,11 @@ def _denoise_plane(plane: np.ndarray, models: list[tuple[np.ndarray, ...]], orie
     for spacing, response in _bands(shape, orientations):
         band = scipy.fft.irfft2(spectrum * response, shape).ravel()
         if spacing:
-            (rotation, *tables), offsets, estimate = (
-                next(remaining),
-                _neighbours(spacing) @ (shape[1], 1),
-                band.copy(),
-            )
+            gsm, (rotation, *tables) = kernels.local_filters.gsm, next(remaining)
+            offsets, estimate = _neighbours(spacing) @ (shape[1], 1), band.copy()
             margin = int(offsets.max() + -offsets.max() % kernels.simd.LANES)
-            kernels.local_filters.gsm.estimate(
-                math.ceil(len(band) / kernels.local_filters.gsm.VALUES_PER_TILE),
-                band,
-                parent,
-                kernels.local_filters.gsm.Model(rotation, offsets, *tables),
-                margin,
-                estimate,
-            )
+            tiles = math.ceil(len(band) / gsm.VALUES_PER_TILE)
+            gsm.estimate(tiles, band, parent, gsm.Model(rotation, offsets, *tables), margin, estimate)
             removed += scipy.fft.rfft2((band - estimate).reshape(shape)) * response
         parent = band
     return plane - scipy.fft.irfft2(removed, shape)[_MARGIN:, _MARGIN:][: len(plane), : plane.shape[1]]

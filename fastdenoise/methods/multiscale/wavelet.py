@@ -19,9 +19,9 @@ from ...sparse.convex import soft
 _SHRINKAGES = ("wiener", "hard", "soft")
 _SAMPLE_PIXELS, _SAMPLE_COEFFICIENTS = 1 << 17, 1 << 14
 _MOST_TAPS = 20
-_LOCAL_NOISE = 1.3  # a little more than the truth, as local variances scatter
+_LOCAL_NOISE = 1.3  # the noise variance assumed: over 1, as local estimates of variance are noisy
 _LOCAL_RADIUS = 4
-_SMOOTHING = 0.4  # of the noise: the width over which a hard threshold's jump is averaged
+_SMOOTHING = 0.4  # in sigmas: the width over which SURE averages a hard threshold's jump
 _CANDIDATES = np.linspace(0.1, 5, 50)
 
 
@@ -34,16 +34,16 @@ def _sure(values: np.ndarray, hard: bool) -> float:
 
 def _bayes(values: np.ndarray, hard: bool) -> float:
     limit = max(float(np.mean(values**2)) - 1, 1e-4) ** -0.5
-    return min(limit + 2 * min(limit, 1), 5) if hard else limit  # a hard threshold does best further out
+    return min(limit + 2 * min(limit, 1), 5) if hard else limit  # a hard threshold should be higher
 
 
 def _cross_validated(values: np.ndarray, hard: bool) -> float:
     removed = np.minimum(values**2, _CANDIDATES[:, None] ** 2).mean(1)
     zeros = (abs(values) <= _CANDIDATES[:, None]).mean(1)
     usable = zeros > 0.2  # with few zeros the score is erratic
-    limit = (
-        float(_CANDIDATES[usable][(removed[usable] / zeros[usable] ** 2).argmin()]) if usable.any() else 0.0
-    )
+    if not usable.any():
+        return 0.0
+    limit = float(_CANDIDATES[usable][(removed[usable] / zeros[usable] ** 2).argmin()])
     return min(2 * limit, 4) if hard else limit
 
 
@@ -56,9 +56,8 @@ THRESHOLDS: dict[str, Callable[[np.ndarray, bool], float]] = {
 
 
 def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
-    energy = correlate(
-        (band * band)[None], box_taps(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2)
-    )[0]
+    radius = min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2
+    energy = correlate((band * band)[None], box_taps(radius))[0]
     gain = np.divide(-_LOCAL_NOISE, np.maximum(energy, _LOCAL_NOISE))
     gain += 1
     gain *= band

@@ -27,7 +27,7 @@ def _orthogonalised(rows: np.ndarray) -> np.ndarray:
 def independent_basis(patches: np.ndarray, iterations: int) -> np.ndarray:
     """Orthonormal rows along which the patches are sparse: symmetric FastICA from their principal axes."""
     (variances,), (axes,) = eigh(matmul(patches.T, patches)[None] / len(patches))
-    # Only axes well above the noise have a shape to learn. The others stay as they are.
+    # Only axes whose variance is well above the noise are rotated. The others stay principal axes.
     strong = int(np.count_nonzero(variances > max(1.5, 1e-4 * variances[0])))
     if strong < 2:
         return axes

@@ -14,7 +14,7 @@ from ...plan import ImageStats, Plan
 
 _PATCH_SIZES = {13.0: 5, 30.0: 6, 42.0: 7, 100.0: 9}
 _STEP, _RADIUS, _GROUP = 3, 20, 48
-_FLOORS = (0.35, 0.11)  # of the largest eigenvalue that the noise seen by each stage would give
+_FLOORS = (0.35, 0.11)  # each stage's squared cut-off, as a share of `noise_edge`
 
 
 def _wiener(ratio: np.ndarray) -> np.ndarray:
@@ -68,13 +68,10 @@ def lpg_pca(
 
     def plan(stats: ImageStats) -> Plan:
         side, size = joint_shape(stats.pick(_PATCH_SIZES), _GROUP, stats.channels)
-        searches = [Search(side, _STEP, _RADIUS, size, shift).overridden(chosen) for shift in range(2)]
-        floors = [
-            floor * noise_edge(search, stats.channels)
-            for floor, search in zip(_FLOORS, searches, strict=True)
-        ]
-        return plan_passes(
-            [Pass(search, _wiener, floor) for search, floor in zip(searches, floors, strict=True)]
-        )
+        passes = []
+        for shift, floor in enumerate(_FLOORS):
+            search = Search(side, _STEP, _RADIUS, size, shift).overridden(chosen)
+            passes.append(Pass(search, _wiener, floor * noise_edge(search, stats.channels)))
+        return plan_passes(passes)
 
     return run(plan, image, sigma, shared)

@@ -22,11 +22,12 @@ _PATCH_SIZES = {
     "hierarchical": {12.0: 5, 30.0: 7, 55.0: 9, 100.0: 11},
     "local": {12.0: 5, 30.0: 6, 55.0: 7, 100.0: 8},
 }
-_THRESHOLDS = {"global": (2.55, 2.9), "hierarchical": (2.65, 3.0), "local": (2.7, 3.3)}  # at these levels:
+# In sigmas, at the two noise levels of `_LEVELS`.
+_THRESHOLDS = {"global": (2.55, 2.9), "hierarchical": (2.65, 3.0), "local": (2.7, 3.3)}
 _LEVELS = (10.0, 70.0)
-_JOINT_THRESHOLD = 0.25  # added for several channels, whose longer patches are fitted to more noise
-_SOFT_SHARE = 0.46
-_KEEP_VARIANCE, _WIENER_VARIANCE = 1.67, 0.9  # of the noise's, once sampling has spread it
+_JOINT_THRESHOLD = 0.25  # added for several channels, as axes of longer patches fit more of the noise
+_SOFT_SHARE = 0.46  # the soft threshold, as a share of the hard one
+_KEEP_VARIANCE, _WIENER_VARIANCE = 1.67, 0.9  # multiples of the noise variance, corrected for the sample size
 _LEAF = 32
 _TREE_DEPTH = 3  # levels of the quadtree above its leaves, below the root
 _GLOBAL_PATCHES = 16384
@@ -40,7 +41,7 @@ def covariance(planes: np.ndarray, side: int) -> np.ndarray:
 
 
 def _without(moments: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Second moments with one unit axis each projected out."""
+    """Second moments, each with its own unit axis projected out."""
     along = np.einsum("...ij,...j->...i", moments, axes)
     along -= np.einsum("...i,...i", along, axes)[..., None] * axes / 2
     update = axes[..., :, None] * along[..., None, :]
@@ -48,7 +49,7 @@ def _without(moments: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def _hierarchical(leaves: np.ndarray, root_axis: np.ndarray) -> np.ndarray:
-    """Leaves' second moments, altered so that each ancestor's axis is one of their eigenvectors."""
+    """Alter each quadtree leaf's second moments so that the leading axis of each ancestor is an eigenvector."""
     rows, columns, pixels, _ = leaves.shape
     remainder, fixed, axes = leaves, np.zeros_like(leaves), np.broadcast_to(root_axis, leaves.shape[:-1])
     for depth in range(_TREE_DEPTH, -1, -1):
@@ -56,9 +57,8 @@ def _hierarchical(leaves: np.ndarray, root_axis: np.ndarray) -> np.ndarray:
         fixed += (variances[..., None] * axes)[..., :, None] * axes[..., None, :]
         remainder = _without(remainder, axes)
         if depth:
-            nodes = np.add.reduceat(
-                np.add.reduceat(remainder, range(0, rows, 2**depth)), range(0, columns, 2**depth), 1
-            )
+            nodes = np.add.reduceat(remainder, range(0, rows, 2**depth))
+            nodes = np.add.reduceat(nodes, range(0, columns, 2**depth), 1)
             leading = eigh(nodes.reshape(-1, pixels, pixels))[1][:, 0].reshape(nodes.shape[:-1])
             axes = leading[np.arange(rows)[:, None] >> depth, np.arange(columns) >> depth]
     return remainder + fixed
@@ -80,9 +80,8 @@ class _Rule:
         edge = (1 + (moments.shape[-1] / self.samples) ** 0.5) ** 2
         if self.shrinkage == "keep-or-kill":
             return bases(axes, axes * (variances > _KEEP_VARIANCE * edge**0.5)[..., None], 0)
-        return bases(
-            axes, axes * (1 - 1 / np.maximum(variances / (_WIENER_VARIANCE * edge**0.5), 1))[..., None], 0
-        )
+        gains = 1 - 1 / np.maximum(variances / (_WIENER_VARIANCE * edge**0.5), 1)
+        return bases(axes, axes * gains[..., None], 0)
 
 
 @public
@@ -126,9 +125,8 @@ def patch_pca(
     def chooser(
         stats: ImageStats, part: slice, windows: BasisWindows
     ) -> Callable[[Callable[[], np.ndarray]], Any]:
-        threshold = float(np.interp(stats.level, _LEVELS, _THRESHOLDS[scope])) + _JOINT_THRESHOLD * (
-            stats.channels > 1
-        )
+        threshold = float(np.interp(stats.level, _LEVELS, _THRESHOLDS[scope]))
+        threshold += _JOINT_THRESHOLD * (stats.channels > 1)
         rule = _Rule(shrinkage, threshold, _GLOBAL_PATCHES if scope == "global" else windows.side**2)
         if scope == "local":
             return lambda moments: rule.bases(moments())

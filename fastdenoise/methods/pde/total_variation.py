@@ -21,17 +21,15 @@ _MOST_HALO = 64
 
 def minimise(planes: np.ndarray, weights: np.ndarray, iterations: int) -> np.ndarray:
     canvas, channels = Canvas.around(planes, 1), len(planes)
-    noisy, (duals, extrapolated) = canvas.pad(planes), canvas.zeros(4 * channels).reshape(2, 2, channels, -1)
-    state = kernels.local_filters.total_variation.DualState(
-        noisy, duals, extrapolated, canvas.pad(planes), weights.astype(np.float32)
-    )
-    tiles, grid = (
-        math.ceil(canvas.height / kernels.local_filters.total_variation.ROWS_PER_TILE),
-        canvas.pixels(),
-    )
+    noisy = canvas.pad(planes)
+    duals, extrapolated = canvas.zeros(4 * channels).reshape(2, 2, channels, -1)
+    module = kernels.local_filters.total_variation
+    state = module.DualState(noisy, duals, extrapolated, canvas.pad(planes), weights.astype(np.float32))
+    tiles, grid = math.ceil(canvas.height / module.ROWS_PER_TILE), canvas.pixels()
     for iteration in progress.steps(range(iterations)):
-        for momentum in (iteration / (iteration + 3) if iteration < iterations - 1 else 0.0, -1.0):
-            kernels.local_filters.total_variation.half_step(tiles, state, grid, canvas.height, momentum)
+        momentum = iteration / (iteration + 3) if iteration < iterations - 1 else 0.0
+        module.half_step(tiles, state, grid, canvas.height, momentum)  # the duals
+        module.half_step(tiles, state, grid, canvas.height, -1.0)  # the estimate
     return canvas.crop(state.estimate)
 
 

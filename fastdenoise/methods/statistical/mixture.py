@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 import fastdenoise_kernels as kernels
@@ -22,25 +23,23 @@ from ...plan import TYPICAL_CONTRAST
 _NEGLIGIBLE = 0.05  # of the noise's variance: weaker axes are dropped
 _TRAINING_NOISE = 2.0  # variance; it keeps components from modelling the rounding of flat areas
 _PATCHES_PER_COMPONENT = 1500
-_MEMORY = 0.6  # the share of its statistics that a component keeps from one batch to the next
+_MEMORY = 0.6  # the share of its running sums that a component keeps from one batch to the next
 _MOST_COMPONENTS = 1024
 
 
 @dataclass(frozen=True)
 class EigenMixture:
-    """A mixture by its components' eigenpairs."""
+    """A Gaussian mixture, with each covariance as its eigenvalues and eigenvectors."""
 
-    weights: np.ndarray
-    variances: np.ndarray
-    axes: np.ndarray  # padded for the kernel
+    weights: np.ndarray  # (components,)
+    variances: np.ndarray  # (components, pixels), largest first
+    axes: np.ndarray  # (components, pixels, pixels padded to a multiple of LANES)
 
     @classmethod
     def of(cls, prior: Mapping[str, ArrayLike]) -> "EigenMixture":
         try:
-            weights, covariances = (
-                np.asarray(prior["weights"], float),
-                np.asarray(prior["covariances"], float),
-            )
+            weights = np.asarray(prior["weights"], float)
+            covariances = np.asarray(prior["covariances"], float)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise TypeError(
                 'prior must map "weights" and "covariances" to arrays, as fit_mixture\'s result does'
@@ -50,12 +49,8 @@ class EigenMixture:
             raise ValueError(
                 f"prior needs a covariance of square patches per weight, not shape {covariances.shape}"
             )
-        if weights.ndim != 1 or not (
-            np.isfinite(covariances).all()
-            and np.isfinite(weights).all()
-            and weights.size
-            and (weights > 0).all()
-        ):
+        finite = np.isfinite(covariances).all() and np.isfinite(weights).all()
+        if weights.ndim != 1 or not (finite and weights.size and (weights > 0).all()):
             raise ValueError("prior must be finite, with a row of positive weights")
         variances, axes = eigh(covariances)
         padded = padded_copy(axes.reshape(-1, pixels), 1, kernels.simd.LANES).reshape(len(axes), pixels, -1)
@@ -92,16 +87,13 @@ def _training_planes(images: Iterable[ArrayLike], side: int, channel_axis: Chann
         frames = to_frames(array, find_channel_axis(array.shape, channel_axis))
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.guide(frames[index])
-            for plane in np.where(
-                False if region.gaps is None else region.gaps, np.nan, region.values.astype(float)
-            ):
+            gaps = False if region.gaps is None else region.gaps
+            for plane in np.where(gaps, np.nan, region.values.astype(float)):
                 if min(plane.shape) >= side and np.isfinite(plane).any():
                     bulk = plane.clip(*np.nanpercentile(plane, [1, 99]))
                     if contrast := np.nanstd(bulk):
-                        scaled = ((plane - np.nanmean(bulk)) * (TYPICAL_CONTRAST / contrast)).astype(
-                            np.float32
-                        )
-                        views.append(np.lib.stride_tricks.sliding_window_view(scaled, (side, side)))
+                        scaled = (plane - np.nanmean(bulk)) * (TYPICAL_CONTRAST / contrast)
+                        views.append(sliding_window_view(scaled.astype(np.float32), (side, side)))
     return views
 
 

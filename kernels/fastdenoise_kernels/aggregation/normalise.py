@@ -1,4 +1,4 @@
-"""The last step of aggregation: weighted sums of patches become their weighted mean."""
+"""The last step of aggregation: divide the weighted sums of patches by the sums of their weights."""
 
 from ..layout import Grid, Sums
 from ..policy import Queue, claim, kernel
@@ -11,25 +11,27 @@ _LEAST_WEIGHT = 1e-30  # lanes past the image's edge may have none
 
 @kernel
 def normalise(queue: Queue, sums: Sums, pixels: Grid, height: int, taper: Float32_1D) -> None:
-    """Divide ``sums.values`` in place by the corner weights, spread over each patch by a separable taper."""
+    """Divide ``sums.values`` in place by each pixel's total weight.
+
+    ``sums.weights`` holds a patch's weight at its corner only. Convolving it with ``taper``, ``(patch side,)``,
+    down and then across, gives each pixel's total. ``pixels`` and ``height`` locate the image in the planes.
+    """
     reach = len(taper) - 1
-    spread = floats(pixels.columns + reach + 2 * LANES)
+    column_sums = floats(pixels.columns + reach + 2 * LANES)
     for tile in claim(queue):
         for y in range(tile * ROWS_PER_TILE, min((tile + 1) * ROWS_PER_TILE, height)):
             start = pixels.origin + y * pixels.stride
             for channel in range(len(sums.values)):
-                if channel < len(sums.weights):
+                if channel < len(sums.weights):  # otherwise reuse the first channel's
                     for x in range(0, pixels.columns + reach, LANES):
                         weight = splat(0.0)
                         for i in range(reach + 1):
-                            weight += (
-                                load(sums.weights, (channel, start - i * pixels.stride + x - reach))
-                                * taper[i]
-                            )
-                        store(spread, x, weight)
+                            above = start - i * pixels.stride + x - reach
+                            weight += load(sums.weights, (channel, above)) * taper[i]
+                        store(column_sums, x, weight)
                 for x in range(0, pixels.columns, LANES):
                     weight = splat(0.0)
                     for i in range(reach + 1):
-                        weight += load(spread, x + reach - i) * taper[i]
+                        weight += load(column_sums, x + reach - i) * taper[i]
                     at = (channel, start + x)
                     store(sums.values, at, load(sums.values, at) / maximum(weight, _LEAST_WEIGHT))

@@ -1,6 +1,7 @@
-"""Patches into lanes, and weighted estimates back into the image.
+"""Gather ``LANES`` patches at a time from planes, and add their weighted estimates back.
 
-In *lane form* pixel ``i`` of ``LANES`` patches is one vector. Pixels run row by row, channel after channel.
+Gathered patches lie one in each lane, so pixel ``i`` of all of them is one vector. Pixels are numbered row by
+row, channel after channel. Both directions move 8 pixels of a row of each patch, through an 8x8 transpose.
 """
 
 from collections.abc import Sequence
@@ -31,18 +32,18 @@ MAX_PATCH = 16
 
 
 class Cursor(NamedTuple):
-    """Where one bundle's patches are, and the scratch to move them."""
+    """The ``LANES`` patches to gather or aggregate next, and scratch for doing so."""
 
-    corners: np.ndarray  # int64 (LANES,)
-    weights: np.ndarray  # float32 (LANES,): 1 for a reference, 0 for a lane past the last
-    rows: np.ndarray  # float32 (MAX_PATCH * 2, 8, LANES)
-    spare: np.ndarray  # float32 (8, LANES)
-    patch: int
+    corners: np.ndarray  # int64 (LANES,): positions
+    weights: np.ndarray  # float32 (LANES,): 1 for a patch, 0 for a lane past the last
+    rows: np.ndarray  # float32 (MAX_PATCH * 2, 8, LANES): 8-pixel pieces of rows, waiting to be added
+    spare: np.ndarray  # float32 (8, LANES): one side of a transpose
+    patch: int  # as in `Grid`, like the next
     stride: int
 
 
 class PatchBuffer(NamedTuple):
-    """A place for patches in lane form: pixel ``i`` starts at ``values[start + i * step]``."""
+    """A strided view of gathered patches: the vector of pixel ``i`` starts at ``values[start + i * step]``."""
 
     values: np.ndarray  # flat float32
     start: int
@@ -57,7 +58,7 @@ def new_cursor(grid: Grid) -> Cursor:
 
 @inline
 def select_members(cursor: Cursor, groups: Groups, row: int, bundle: int, rank: int) -> None:
-    """Aim at the ``rank``-th members of a bundle's groups."""
+    """Set the cursor to the members of this rank in a bundle's groups."""
     for lane in range(LANES):
         cursor.corners[lane] = member(groups, row, bundle * LANES + lane, rank)
     store(cursor.weights, 0, select(lane_numbers() < groups.grid.columns - bundle * LANES, 1.0, 0.0))
@@ -78,7 +79,7 @@ def _read_columns(planes: np.ndarray, channel: int, cursor: Cursor, offset: int)
 
 @routine
 def gather(planes: np.ndarray, cursor: Cursor, buffer: PatchBuffer) -> None:
-    """Read the cursor's patches from all ``planes``."""
+    """Copy the cursor's patches from all channels of ``planes`` to ``buffer``."""
     at = buffer.start
     for channel in range(len(planes)):
         for y in range(cursor.patch):
@@ -105,39 +106,32 @@ def _add_row(values: np.ndarray, place: Sequence[int], cursor: Cursor, piece: in
 
 @routine
 def aggregate(sums: Sums, cursor: Cursor, buffer: PatchBuffer, weight: Vec) -> None:
-    """Add weighted estimates of the cursor's patches to all channels of ``sums``."""
-    at, pieces, live = buffer.start, (cursor.patch + 7) // 8, load(cursor.weights, 0) > 0.0
+    """Add ``weight`` times the estimates in ``buffer`` to all channels of ``sums``, at the cursor's patches."""
+    at, pieces, valid = buffer.start, (cursor.patch + 7) // 8, load(cursor.weights, 0) > 0.0
     for channel in range(len(sums.values)):
         for piece in range(pieces):
             for y in range(cursor.patch):
                 first = at + (y * cursor.patch + 8 * piece) * buffer.step
                 for x in range(8):
-                    value = (
-                        load(buffer.values, first + x * buffer.step)
-                        if 8 * piece + x < cursor.patch
-                        else splat(0.0)
-                    )
-                    store(cursor.spare, x, select(live, value * weight, 0.0))
+                    inside = 8 * piece + x < cursor.patch
+                    value = load(buffer.values, first + x * buffer.step) if inside else splat(0.0)
+                    store(cursor.spare, x, select(valid, value * weight, 0.0))
                 _columns_to_rows(cursor, piece * MAX_PATCH + y)
         at += cursor.patch**2 * buffer.step
-        # Patch by patch: a load that overlaps a recent store must wait for it, and rows never overlap.
+        # Finish one patch before the next. Its rows do not overlap, so no load has to wait for a recent store.
         for lane in range(8):
             for piece in range(pieces):
                 for y in range(cursor.patch):
-                    _add_row(
-                        sums.values,
-                        (channel, lane, y * cursor.stride + 8 * piece),
-                        cursor,
-                        piece * MAX_PATCH + y,
-                    )
-    store(cursor.spare, 0, select(live, weight, 0.0))
+                    place = (channel, lane, y * cursor.stride + 8 * piece)
+                    _add_row(sums.values, place, cursor, piece * MAX_PATCH + y)
+    store(cursor.spare, 0, select(valid, weight, 0.0))
     for lane in range(LANES):
         sums.weights[0, np.uintp(cursor.corners[lane])] += cursor.spare[0, lane]
 
 
 @inline
 def remove_mean(buffer: PatchBuffer, pixels: int) -> Vec:
-    """Centre each patch on its own mean, and return that."""
+    """Subtract each patch's mean from it, and return the means."""
     mean = splat(0.0)
     for i in range(pixels):
         mean += load(buffer.values, buffer.start + i * buffer.step)
@@ -157,7 +151,7 @@ def add_mean(buffer: PatchBuffer, pixels: int, level: Vec) -> None:
 def gather_group(
     planes: np.ndarray, cursor: Cursor, groups: Groups, place: tuple[int, int], group: Matrix
 ) -> None:
-    """Read a bundle's groups, one patch to a row. ``place`` is its grid row and bundle."""
+    """Gather a bundle's groups, with one member in each row of ``group``. ``place`` is the grid row and bundle."""
     for rank in range(group.rows):
         select_members(cursor, groups, place[0], place[1], rank)
         gather(planes, cursor, PatchBuffer(group.values, rank * group.down, group.across))

@@ -1,4 +1,4 @@
-"""Small dense algebra: one matrix for many vectors in `product`, one problem per lane in the others."""
+"""Small dense algebra. `product` multiplies ordinary matrices; the others solve a separate problem in each lane."""
 
 from . import cholesky, eigen, matrices, product
 

@@ -1,4 +1,4 @@
-"""Ridge systems, one to a lane."""
+"""Solve ``(gram + ridge I) x = b`` by Cholesky factorisation, for a separate system in each lane."""
 
 from ..policy import routine
 from ..simd import Vec, maximum, sqrt
@@ -34,7 +34,7 @@ def factorise(gram: Matrix, ridge: Vec) -> None:
         pivot = get(gram, i, i) + ridge
         for k in range(i):
             pivot -= get(gram, i, k) * get(gram, i, k)
-        scale = 1.0 / sqrt(maximum(pivot, ridge))  # exact pivots are never smaller
+        scale = 1.0 / sqrt(maximum(pivot, ridge))  # only rounding could make a pivot less than the ridge
         put(gram, i, i, scale)
         for first in range(i + 1, size, 4):
             rows = four_from(first, size)

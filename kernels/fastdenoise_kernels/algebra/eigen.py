@@ -1,8 +1,8 @@
-"""The large eigenpairs of positive semidefinite matrices, one to a lane.
+"""The large eigenpairs of positive semidefinite matrices, with a separate matrix in each lane.
 
-Householder reflections make a matrix tridiagonal, and shifted QL sweeps split off its eigenvalues one by
-one, aiming at the largest. They stop once a Sturm sequence shows that none above the floor is left. Only
-then are the recorded rotations and reflections applied, to the few vectors that are wanted.
+Householder reflections make a matrix tridiagonal. Shifted QL sweeps then deflate it, one eigenvalue at a time,
+with shifts that favour the largest. They stop once a Sturm sequence shows that no eigenvalue above ``floor`` is
+left. Only then are the recorded rotations and reflections applied, to the few eigenvectors that are wanted.
 """
 
 from collections.abc import Sequence
@@ -26,9 +26,9 @@ from .matrices import (
 )
 
 _PRECISION = 1e-7  # of the trace
-_TOLERANCE = 2e-3  # of the floor: a coupling this small changes no decision
+_TOLERANCE = 2e-3  # of the floor: a smaller off-diagonal element counts as zero
 _TINY = 1e-30
-_SWEEPS_PER_VALUE = 8  # room in the record; about two are used
+_SWEEPS_PER_VALUE = 8  # room for recorded rotations; about two sweeps are needed
 _SHIFT_ROWS = 8
 _LAGUERRE_STEPS = 3
 
@@ -36,13 +36,13 @@ _LAGUERRE_STEPS = 3
 class Eigen(NamedTuple):
     """Input, results and scratch for problems of one size."""
 
-    matrix: Matrix  # its upper triangle goes in, and is spoiled
-    values: np.ndarray  # (size + 1, LANES); the diagonal meanwhile
-    vectors: Matrix  # as rows
-    off_diagonal: np.ndarray  # (size + 1, LANES): the off-diagonal
-    pending: np.ndarray  # (3, size + 1, LANES)
+    matrix: Matrix  # (size, size): the input, of which the upper triangle is read and overwritten
+    values: np.ndarray  # (size + 1, LANES): the tridiagonal form's diagonal, and finally the eigenvalues
+    vectors: Matrix  # (size, size): the eigenvectors, as rows
+    off_diagonal: np.ndarray  # (size + 1, LANES)
+    pending: np.ndarray  # (3, size + 1, LANES): v and w of the update `A -= v w' + w v'`, and the next `A u`
     rotations: np.ndarray  # (room, 2, LANES): cosines and sines, sweep after sweep
-    sweeps: np.ndarray  # (size + 1,): where each value's rotations start
+    sweeps: np.ndarray  # (size + 1,): where each eigenvalue's rotations start
 
 
 @allocator
@@ -76,12 +76,8 @@ def _update_and_multiply(matrix: Matrix, pending: np.ndarray, pivot: int) -> Non
     """In one pass, update the rows below ``pivot`` and multiply them by its reflector, into ``pending[2]``."""
     for i in range(pivot + 1, matrix.rows, 2):
         u0, u1 = get(matrix, pivot, i), get(matrix, pivot, i + 1)
-        v0, v1, w0, w1 = (
-            load(pending, (0, i)),
-            load(pending, (0, i + 1)),
-            load(pending, (1, i)),
-            load(pending, (1, i + 1)),
-        )
+        v0, v1 = load(pending, (0, i)), load(pending, (0, i + 1))
+        w0, w1 = load(pending, (1, i)), load(pending, (1, i + 1))
         between = _updated(matrix, pending, i, i + 1)
         p0 = load(pending, (2, i)) + _updated(matrix, pending, i, i) * u0 + between * u1
         p1 = load(pending, (2, i + 1)) + between * u0 + _updated(matrix, pending, i + 1, i + 1) * u1
@@ -98,7 +94,10 @@ def _update_and_multiply(matrix: Matrix, pending: np.ndarray, pivot: int) -> Non
 
 @routine
 def _tridiagonalise(work: Eigen, scale: Vec) -> None:
-    """Fill ``values`` and ``off_diagonal``, times ``scale``. Row ``c`` keeps the ``u`` of its ``I - u u'``."""
+    """Fill ``values`` and ``off_diagonal`` with the tridiagonal form of ``scale * matrix``.
+
+    Each row of the matrix is left holding the vector ``u`` of its reflection, ``I - u u'``.
+    """
     matrix, pending, size = work.matrix, work.pending, work.matrix.rows
     for j in range(size + 1):
         for part in range(3):
@@ -114,9 +113,8 @@ def _tridiagonalise(work: Eigen, scale: Vec) -> None:
         factor = select(squares > _TINY, 1.0 / sqrt(squares + norm * first), 0.0)
         store(work.off_diagonal, pivot, -norm)
         for j in range(pivot + 1, size):
-            put(
-                matrix, pivot, j, (first + norm if j == pivot + 1 else get(matrix, pivot, j) * scale) * factor
-            )
+            entry = first + norm if j == pivot + 1 else get(matrix, pivot, j) * scale
+            put(matrix, pivot, j, entry * factor)
         _update_and_multiply(matrix, pending, pivot)
         overlap = splat(0.0)
         for j in range(pivot + 1, size):
@@ -142,7 +140,7 @@ def _any_above(work: Eigen, first: int, floor: Vec) -> bool:
 
 @inline
 def _nearest_shift(work: Eigen, first: int) -> Vec:
-    """Wilkinson's: the eigenvalue of the leading 2x2 block that is nearer its corner."""
+    """Wilkinson's shift: the eigenvalue of the leading 2x2 block that is nearer its top-left element."""
     corner, coupling = load(work.values, first), load(work.off_diagonal, first)
     half = (load(work.values, first + 1) - corner) * 0.5
     spread = select(half < 0.0, -1.0, 1.0) * sqrt(half * half + coupling * coupling + _TINY)
@@ -166,10 +164,8 @@ def _largest_shift(work: Eigen, first: int) -> Vec:
                 (1.0 + correction * slope) * inverse,
                 correction * (curvature - 2.0 * slope * slope) * inverse,
             )
-            first_derivative, second_derivative = (
-                first_derivative + slope,
-                second_derivative + slope * slope - curvature,
-            )
+            first_derivative = first_derivative + slope
+            second_derivative = second_derivative + slope * slope - curvature
             correction = load(work.off_diagonal, i) * load(work.off_diagonal, i) * inverse
         spread = (degree - 1.0) * (degree * second_derivative - first_derivative * first_derivative)
         step = degree / (first_derivative + sqrt(maximum(spread, 0.0)))
@@ -179,7 +175,8 @@ def _largest_shift(work: Eigen, first: int) -> Vec:
 
 @inline
 def _sweep(work: Eigen, first: int, shift: Vec, used: int) -> None:
-    """One explicitly shifted QL step. It passes through zero couplings, so lanes need not split alike."""
+    """One explicitly shifted QL step. It carries on through zeros off the diagonal, so all lanes take the same
+    path."""
     last, values, off_diagonal = work.matrix.rows - 1, work.values, work.off_diagonal
     cosine, sine, carried = splat(1.0), splat(0.0), load(values, last) - shift
     for i in range(last - 1, first - 1, -1):
@@ -198,6 +195,7 @@ def _sweep(work: Eigen, first: int, shift: Vec, used: int) -> None:
 
 @routine
 def _deflate(work: Eigen, floor: Vec) -> int:
+    """Split off eigenvalues until none above ``floor`` is left in any lane. Returns how many."""
     size, count, used, tolerance = work.matrix.rows, 0, 0, maximum(floor * _TOLERANCE, _PRECISION)
     work.sweeps[0] = 0
     while count < size and _any_above(work, count, floor):
@@ -218,7 +216,7 @@ def _deflate(work: Eigen, floor: Vec) -> int:
 def _rotate(
     vectors: Matrix, rows: Sequence[int], i: int, carried: Sequence[Vec], rotation: Sequence[Vec]
 ) -> Sequence[Vec]:
-    """Rotate columns ``i``, which is ``carried``, and ``i + 1``, which is returned."""
+    """Rotate columns ``i``, given as ``carried``, and ``i + 1``. Stores the first and returns the second."""
     (cosine, sine), following = rotation, get_column(vectors, rows, i + 1)
     put_column(vectors, rows, i, [cosine * a + sine * b for a, b in zip(carried, following, strict=True)])
     return [cosine * b - sine * a for a, b in zip(carried, following, strict=True)]
@@ -226,7 +224,7 @@ def _rotate(
 
 @routine
 def _form_vectors(work: Eigen, rows: tuple[int, int, int, int]) -> None:
-    """Take four unit vectors back through the rotations and reflections."""
+    """Compute four eigenvectors, by applying the recorded rotations and reflections to unit vectors in reverse."""
     vectors, matrix, size = work.vectors, work.matrix, work.matrix.rows
     for row in rows:
         for j in range(size):
@@ -245,12 +243,8 @@ def _form_vectors(work: Eigen, rows: tuple[int, int, int, int]) -> None:
         for j in range(pivot + 1, size):
             overlaps = subtract_multiple(overlaps, get_column(vectors, rows, j), -get(matrix, pivot, j))
         for j in range(pivot + 1, size):
-            put_column(
-                vectors,
-                rows,
-                j,
-                subtract_multiple(get_column(vectors, rows, j), overlaps, get(matrix, pivot, j)),
-            )
+            reflected = subtract_multiple(get_column(vectors, rows, j), overlaps, get(matrix, pivot, j))
+            put_column(vectors, rows, j, reflected)
 
 
 @routine
@@ -271,7 +265,10 @@ def decompose(work: Eigen, floor: Vec) -> int:
 
 @kernel
 def decompose_all(queue: Queue, matrices: Writable[Float32_3D], values: Writable[Float32_2D]) -> None:
-    """Replace ``(count, size, size)`` matrices with their eigenvectors, as rows. A tile is ``LANES`` of them."""
+    """Replace ``(count, size, size)`` matrices with their eigenvectors, as rows, in no set order.
+
+    ``values``, ``(count, size)``, receives the eigenvalues. A tile is ``LANES`` matrices.
+    """
     size = matrices.shape[1]
     work = new_eigen(size)
     for tile in claim(queue):
@@ -279,14 +276,12 @@ def decompose_all(queue: Queue, matrices: Writable[Float32_3D], values: Writable
         for i in range(size):
             for lane in range(LANES):
                 for j in range(i, size):
-                    work.matrix.values[np.uintp(i * work.matrix.down + j * LANES + lane)] = batch[
-                        min(lane, len(batch) - 1), i, j
-                    ]
+                    at = np.uintp(i * work.matrix.down + j * LANES + lane)
+                    work.matrix.values[at] = batch[min(lane, len(batch) - 1), i, j]
         decompose(work, splat(-1e30))
         for i in range(size):
             for lane in range(len(batch)):
                 values[tile * LANES + lane, i] = work.values[i, lane]
                 for j in range(size):
-                    batch[lane, i, j] = work.vectors.values[
-                        np.uintp(i * work.vectors.down + j * LANES + lane)
-                    ]
+                    at = np.uintp(i * work.vectors.down + j * LANES + lane)
+                    batch[lane, i, j] = work.vectors.values[at]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..policy import allocator, inline, routine
-from ..simd import LANES, REGISTERS, Vec, floats, load, splat, store, traced
+from ..simd import LANES, REGISTERS, Vec, floats, load, splat, store, traced, zero_vectors
 
-_SIDE = 4 if REGISTERS == 32 else 3
+_SIDE = 4 if REGISTERS == 32 else 3  # of the block of a product that is summed in registers
+
+_BLOCK = _SIDE**2
 
 
 class Matrix(NamedTuple):
@@ -17,13 +19,13 @@ class Matrix(NamedTuple):
     values: np.ndarray  # flat float32
     rows: int
     columns: int
-    down: int
-    across: int
+    down: int  # floats from one row to the next
+    across: int  # floats from one column to the next
 
 
 @allocator
 def new_matrix(rows: int, columns: int) -> Matrix:
-    down = (columns | 1) * LANES  # an odd stride spreads a column over the cache's sets
+    down = (columns | 1) * LANES  # an odd stride keeps a column's elements out of the same cache set
     return Matrix(floats(rows * down), rows, columns, down, LANES)
 
 
@@ -34,6 +36,7 @@ def transposed(matrix: Matrix) -> Matrix:
 
 @traced
 def leading(matrix: Matrix, rows: int, columns: int) -> Matrix:
+    """A view of the top-left ``rows`` by ``columns``."""
     return Matrix(matrix.values, rows, columns, matrix.down, matrix.across)
 
 
@@ -49,7 +52,8 @@ def put(matrix: Matrix, row: int, column: int, value: Vec | float) -> None:
 
 @traced
 def get_column(matrix: Matrix, rows: Sequence[int], column: int) -> Sequence[Vec]:
-    """Some rows' elements. Working on several rows at once hides the latency of each sum."""
+    """One column's elements in some rows. Callers work on several rows at once, so that their sums overlap in
+    time."""
     return [get(matrix, row, column) for row in rows]
 
 
@@ -70,11 +74,6 @@ def scaled(values: Sequence[Vec], factor: Vec) -> Sequence[Vec]:
 
 
 @traced
-def _zero_block() -> list[Vec]:
-    return [splat(0.0)] * _SIDE**2
-
-
-@traced
 def _add_outer(
     block: Sequence[Vec], a: Matrix, b: Matrix, rows: Sequence[int], columns: Sequence[int], k: int
 ) -> list[Vec]:
@@ -91,7 +90,7 @@ def _put_block(out: Matrix, rows: Sequence[int], columns: Sequence[int], block: 
 
 @inline
 def four_from(first: int, count: int) -> tuple[int, int, int, int]:
-    """Four indices for a block; past the end they repeat the last, which only repeats its work."""
+    """Four indices from ``first``. Those past the end repeat the last, so a partial block needs no special case."""
     return first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
 
 
@@ -101,7 +100,7 @@ def row_products(a: Matrix, b: Matrix, out: Matrix, upper_only: bool) -> None:
     for top in range(0, a.rows, _SIDE):
         rows = four_from(top, a.rows)
         for left in range(top if upper_only else 0, b.rows, _SIDE):
-            columns, block = four_from(left, b.rows), _zero_block()
+            columns, block = four_from(left, b.rows), zero_vectors(_BLOCK)
             for k in range(a.columns):
                 block = _add_outer(block, a, b, rows, columns, k)
             _put_block(out, rows, columns, block)

@@ -6,18 +6,14 @@ import numpy as np
 
 from ..policy import Queue, claim, inline, kernel, routine
 from ..signatures import Float32_2D, Writable
-from ..simd import LANES, REGISTERS, Vec, accumulate, load, splat, store, total, traced
+from ..simd import LANES, REGISTERS, Vec, accumulate, load, splat, store, total, traced, zero_vectors
+from .matrices import four_from
 
-ROWS = 4
-VECTORS = REGISTERS // 8
+ROWS, VECTORS = 4, REGISTERS // 8  # the block of the result that is summed in registers
 WIDTH = VECTORS * LANES
-"""The width of a right-hand matrix is a multiple of this."""
+"""The width of a right-hand matrix must be a multiple of this."""
 ROWS_PER_TILE = 64
-
-
-@traced
-def _zero_block() -> list[Vec]:
-    return [splat(0.0)] * (ROWS * VECTORS)
+_BLOCK = ROWS * VECTORS
 
 
 @traced
@@ -41,10 +37,9 @@ def _store_block(out: np.ndarray, rows: Sequence[int], column: int, block: Seque
 @routine
 def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """``out[:len(a)] = a[:, :len(b)] @ b``."""
-    last = len(a) - 1
     for column in range(0, b.shape[1], WIDTH):
         for top in range(0, len(a), ROWS):
-            rows, block = (top, min(top + 1, last), min(top + 2, last), min(top + 3, last)), _zero_block()
+            rows, block = four_from(top, len(a)), zero_vectors(_BLOCK)
             for k in range(len(b)):
                 block = _add_outer(block, a, b, rows, (k, column))
             _store_block(out, rows, column, block)
@@ -52,7 +47,7 @@ def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 @inline
 def add_multiple(target: np.ndarray, row: int, source: np.ndarray, source_row: int, factor: float) -> None:
-    """Add a multiple of one row to another. Rows are whole vectors long, as in `dot`."""
+    """``target[row] += factor * source[source_row]``. As in `dot`, a row's length is a multiple of ``LANES``."""
     for at in range(0, target.shape[1], LANES):
         accumulate(target, (row, at), load(source, (source_row, at)) * factor)
 
@@ -67,7 +62,8 @@ def dot(a: np.ndarray, row: int, b: np.ndarray, other_row: int) -> float:
 
 @kernel
 def multiply(queue: Queue, a: Float32_2D, b: Float32_2D, out: Writable[Float32_2D]) -> None:
-    """`product` in tiles of ``ROWS_PER_TILE`` rows."""
+    """``out = a @ b``, for ``(m, k)`` and ``(k, n)`` with ``n`` a multiple of ``WIDTH``. A tile is
+    ``ROWS_PER_TILE`` rows."""
     for tile in claim(queue):
         top = tile * ROWS_PER_TILE
         product(a[top : top + ROWS_PER_TILE], b, out[top : top + ROWS_PER_TILE])

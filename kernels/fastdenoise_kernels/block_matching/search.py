@@ -1,9 +1,20 @@
-"""The k nearest patches of every reference patch.
+"""Block matching: for every reference patch, find the most similar patches within a search window.
 
-Lanes run across references. A tile's pixels are first spread out so that the same pixel of neighbouring
-references is one aligned vector. Offsets are taken in runs of eight along a row, so each load serves several
-of them. Vertically adjacent references share the sums over their common rows. Offsets first compete in
-heats, at one comparison each, and only the winners are sorted.
+The distance between two patches is their sum of squared differences. `match` works on one tile at a time, which
+is a few rows of one bundle (see `layout`). Each lane follows its own reference, and all try the same offsets.
+
+1. Copy the tile's pixels so that the same pixel of all ``LANES`` references is one vector (`_deinterleave`).
+2. Compute the distances for a *run* of offsets at a time: ``RUN`` offsets side by side in one row of the window.
+   They compare mostly the same pixels, so each load serves several (`_add_squares`).
+3. Share work down the tile. References are ``step`` rows apart, so the pixel rows are cut into *bands* of
+   ``step`` rows. A patch covers some full bands and the first rows of one more. Each band's sums are computed
+   once, and kept for all the references that cover it.
+4. Pack each distance and its offset's index into one *key*, so that sorting keys sorts both. Indices grow with
+   the offset's length, so ties go to the closer patch, and the reference itself comes first.
+5. Keep only the least key in each *bin* of offsets, which takes one comparison per offset (`_update_bins`). If
+   two good patches share a bin, one is missed. With a bin for each offset, the search is exact.
+6. Sort the bins' keys, ``RUN`` at a time, and merge them into the group (`_keep_best`). Sorting networks do this
+   without branches, in every lane at once.
 """
 
 from collections.abc import Sequence
@@ -11,33 +22,53 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..layout import Groups, deinterleave, reference
-from ..policy import Queue, claim, inline, kernel
+from ..layout import Grid, Groups, Tiles, reference
+from ..policy import Queue, claim, inline, kernel, routine
 from ..signatures import Float32_1D, Int32_2D, Int64_2D
-from ..simd import LANES, Vec, floats, key_max, key_min, load, make_key, splat, store, traced
+from ..simd import LANES, Vec, floats, key_max, key_min, load, make_key, splat, store, traced, zero_vectors
 
-RUN = 8
+RUN = 8  # offsets in a run, and keys in a sorting network
 EXCLUDED = 0x7F000000
-"""Added to the tag of an offset that only fills up a run, it ranks that one behind all others."""
+"""The index for an offset that only pads a run. It sets a key's exponent bits, so the key sorts after real ones."""
 _WORST_KEY = np.inf
-_OUTSIDE = 1e30
+_OUTSIDE = 1e30  # added to the distance of a patch beyond `SearchWindow.bounds`
+# A sorting network is a list of pairs to put in order. This one, Batcher's odd-even merge sort, sorts any keys.
 _SORT_8 = (
     *((0, 1), (2, 3), (4, 5), (6, 7), (0, 2), (1, 3), (4, 6), (5, 7), (1, 2), (5, 6)),
     *((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6)),
-)  # Batcher's odd-even merge sort
+)
+# This one sorts keys that rise and then fall, or the reverse.
 _SORT_BITONIC_8 = tuple((i, i + gap) for gap in (4, 2, 1) for i in range(RUN) if not i & gap)
 
 
 class SearchWindow(NamedTuple):
-    radius: int
-    # (runs, 3): each run's first offset, down and right, plus the radius; and that offset's heat
+    """The offsets to try around each reference, as runs."""
+
+    radius: int  # the longest offset along either axis, in pixels
+    # (runs, 3): the row and column of a run's first offset, counted from the window's top left, and its bin. The
+    # run's other offsets take the next columns and the next bins.
     runs: Int64_2D
-    indices: Int32_2D  # (runs, RUN): each offset's index
-    bins: int  # a multiple of RUN
-    alternate_pixels: bool  # whether only every other pixel is compared, as on a chessboard
-    # The first and last row, then column, where a patch may start, in pixels from the grid's origin.
-    # Patches beyond are mirror images that repeat the noise, and are taken only if no others are left.
+    indices: Int32_2D  # (runs, RUN): each offset's index into `Groups.offsets`, or EXCLUDED
+    bins: int  # how many there are: a multiple of RUN
+    # Compare only the pixels on one colour of a chessboard. It needs an even step, and a patch of side 8 or 16.
+    alternate_pixels: bool
+    # The least and greatest row, then column, of a member's corner, in pixels from the grid's origin. Patches
+    # beyond are mirror images, which repeat the image's own noise, so they are taken only if no others are left.
     bounds: tuple[int, int, int, int]
+
+
+@routine
+def _deinterleave(plane: np.ndarray, corner: int, grid: Grid, pixels: np.ndarray, line: np.ndarray) -> None:
+    """Set ``pixels[y, x, lane]`` to the pixel ``y`` below and ``x + lane * step`` right of ``corner``."""
+    height, width, _ = pixels.shape
+    for phase in range(grid.step):
+        count = (width - phase + grid.step - 1) // grid.step
+        for y in range(height):
+            start = corner + y * grid.stride + phase
+            for i in range(count + LANES - 1):  # with every step-th pixel in a line, a vector is one load
+                line[np.uintp(i)] = plane[np.uintp(start + i * grid.step)]
+            for i in range(count):
+                store(pixels, (y, phase + i * grid.step), load(line, i))
 
 
 def _sorting_network(keys: Sequence[Vec], network: Sequence[tuple[int, int]]) -> list[Vec]:
@@ -45,11 +76,6 @@ def _sorting_network(keys: Sequence[Vec], network: Sequence[tuple[int, int]]) ->
     for low, high in network:
         keys[low], keys[high] = key_min(keys[low], keys[high]), key_max(keys[low], keys[high])
     return keys
-
-
-@traced
-def _zero_run() -> list[Vec]:
-    return [splat(0.0)] * RUN
 
 
 @traced
@@ -72,18 +98,16 @@ def _add_runs(a: Sequence[Vec], b: Sequence[Vec]) -> list[Vec]:
 def _update_bins(
     bins: np.ndarray, distances: Sequence[Vec], window: SearchWindow, run: int, index_mask: int
 ) -> None:
+    """Put each of a run's keys in its bin, if it is less than the key there."""
     first_bin = window.runs[run, 2]
     for i, value in enumerate(distances):
-        store(
-            bins,
-            first_bin + i,
-            key_min(load(bins, first_bin + i), make_key(value, window.indices[run, i], index_mask)),
-        )
+        held = load(bins, first_bin + i)
+        store(bins, first_bin + i, key_min(held, make_key(value, window.indices[run, i], index_mask)))
 
 
 @traced
 def _drain_bins(bins: np.ndarray, first: int) -> list[Vec]:
-    """Sort a run of winners, and clear their heats."""
+    """The sorted keys of ``RUN`` bins, which are emptied for the next row of references."""
     keys = _load_run(bins, (), first)
     _store_run(bins, (), first, [splat(_WORST_KEY)] * RUN)
     return _sorting_network(keys, _SORT_8)
@@ -91,6 +115,7 @@ def _drain_bins(bins: np.ndarray, first: int) -> list[Vec]:
 
 @traced
 def _lower_half(a: Sequence[Vec], b: Sequence[Vec]) -> list[Vec]:
+    """The least ``RUN`` keys of two sorted lists, sorted: half of a bitonic merge."""
     return _sorting_network([key_min(x, y) for x, y in zip(a, reversed(b), strict=True)], _SORT_BITONIC_8)
 
 
@@ -103,7 +128,11 @@ def _upper_half(a: Sequence[Vec], b: Sequence[Vec]) -> list[Vec]:
 def _add_squares(
     sums: Sequence[Vec], pixels: np.ndarray, own: Sequence[int], other: Sequence[int], count: int, gap: int
 ) -> list[Vec]:
-    """Add the squared differences of ``count`` pixels at ``own`` from those at ``other`` and to its right."""
+    """Add the squared differences of ``count`` pixels, ``gap`` apart in a row, to each offset's sum.
+
+    ``own`` is the row and column in ``pixels`` of the reference's first pixel. ``other`` is that of the run's
+    first candidate; candidate ``i`` lies ``i`` further right.
+    """
     sums = list(sums)
     references = {x: load(pixels, (own[0], own[1] + x)) for x in range(0, count * gap, gap)}
     for shift in range(RUN + max(references)):
@@ -117,7 +146,11 @@ def _add_squares(
 
 @inline
 def _add_rows(sums: Any, pixels: np.ndarray, window: SearchWindow, run: int, rows: range, width: int) -> Any:
-    """Add the squared differences of some rows of a patch, for one run of offsets."""
+    """Add the squared differences over some pixel rows of the tile to the sums of one run of offsets.
+
+    The ``width`` of the patch is taken in pieces of 8, 4 and 1, as `_add_squares` is unrolled for a constant
+    count.
+    """
     radius, top, left = window.radius, window.runs[run, 0], window.runs[run, 1]
     for y in rows:
         if window.alternate_pixels:
@@ -136,7 +169,10 @@ def _add_rows(sums: Any, pixels: np.ndarray, window: SearchWindow, run: int, row
 
 @inline
 def _keep_best(keys: np.ndarray, row: int, bundle: int, incoming: Any) -> None:
-    """Merge a sorted run of keys into a bundle's sorted best."""
+    """Merge ``RUN`` sorted keys into a bundle's sorted ``keys``, and drop the worst ``RUN``.
+
+    It works from the worst ranks to the best, leaving the greater half of each merge and carrying the lesser on.
+    """
     last = keys.shape[2] - RUN
     incoming = _lower_half(_load_run(keys, (row, bundle), last), incoming)
     for rank in range(last, 0, -RUN):
@@ -147,44 +183,48 @@ def _keep_best(keys: np.ndarray, row: int, bundle: int, incoming: Any) -> None:
 
 
 @kernel
-def match(queue: Queue, tiles: Int64_2D, plane: Float32_1D, window: SearchWindow, groups: Groups) -> None:
-    """Fill ``groups.keys``. A row of ``tiles`` is a first grid row, a count of rows and a bundle."""
+def match(queue: Queue, tiles: Tiles, plane: Float32_1D, window: SearchWindow, groups: Groups) -> None:
+    """Fill ``groups.keys`` with the patches of ``plane``, ``(positions,)``, that are most like each reference."""
     grid, radius, runs = groups.grid, window.radius, len(window.runs)
-    step, side = grid.step, 2 * radius + grid.patch
-    # A patch is some whole bands of `step` rows, which it shares with the patches above, and a last part.
+    step, side = grid.step, 2 * radius + grid.patch  # `side` spans all the patches of one window
+    # A patch's height is `full_bands * step + last_rows`.
     full_bands, last_rows = (grid.patch - 1) // step, (grid.patch - 1) % step + 1
     pixels = floats((tiles[0, 1] - 1) * step + side, side + RUN, LANES)
-    band_sums, line = floats(max(full_bands, 1), runs * RUN, LANES), floats(LANES + (side + RUN) // step + 1)
-    penalties = floats(2, side + RUN, LANES)  # by horizontal offset, for rows inside the bounds and outside
+    band_sums = floats(max(full_bands, 1), runs * RUN, LANES)  # a ring buffer of the latest bands, by offset
+    line = floats(LANES + (side + RUN) // step + 1)
+    # 0 or _OUTSIDE for each column of the window: [0] for a row within the bounds, and [1] for one beyond them.
+    penalties = floats(2, side + RUN, LANES)
     bins = floats(window.bins, LANES)
     bins[:] = _WORST_KEY
-    above, below, before, after = window.bounds
+    min_y, max_y, min_x, max_x = window.bounds
 
     for tile in claim(queue):
         first, count, bundle = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         corner = reference(grid, first, bundle * LANES) - radius * (grid.stride + 1)
-        deinterleave(plane, corner, grid, pixels[: (count - 1) * step + side], line)
+        _deinterleave(plane, corner, grid, pixels[: (count - 1) * step + side], line)
         for x in range(side + RUN):
             for lane in range(LANES):
-                inside = before <= (bundle * LANES + lane) * step + x - radius <= after
+                inside = min_x <= (bundle * LANES + lane) * step + x - radius <= max_x
                 penalties[0, x, lane], penalties[1, x, lane] = 0 if inside else _OUTSIDE, _OUTSIDE
         for band in range(count + full_bands):
+            # The references of `row` end in this band. The first `full_bands` bands only fill the ring buffer.
             row, top, oldest = first + band - full_bands, band * step, band % len(band_sums)
+            split = top + last_rows
             for run in range(runs):
-                sums = _add_rows(_zero_run(), pixels, window, run, range(top, top + last_rows), grid.patch)
+                sums = _add_rows(zero_vectors(RUN), pixels, window, run, range(top, split), grid.patch)
                 if band >= full_bands:
-                    outside = 0 if above <= row * step + window.runs[run, 0] - radius <= below else 1
+                    outside = 0 if min_y <= row * step + window.runs[run, 0] - radius <= max_y else 1
                     distances = _add_runs(sums, _load_run(penalties, (outside,), window.runs[run, 1]))
-                    for age in range(oldest, oldest + full_bands):
+                    for age in range(oldest, oldest + full_bands):  # add the full bands above, oldest first
                         slot = age - full_bands if age >= full_bands else age
                         distances = _add_runs(distances, _load_run(band_sums, (slot,), run * RUN))
                     _update_bins(bins, distances, window, run, groups.index_mask)
+                # Finish this band's sums for the references below, in place of the oldest band's.
                 if full_bands > 0 and band < count + full_bands - 1:
-                    sums = _add_rows(
-                        sums, pixels, window, run, range(top + last_rows, top + step), grid.patch
-                    )
+                    sums = _add_rows(sums, pixels, window, run, range(split, top + step), grid.patch)
                     _store_run(band_sums, (oldest,), run * RUN, sums)
             if band >= full_bands:
+                # All offsets have been tried for this row, so its groups can be chosen.
                 for rank in range(groups.keys.shape[2]):
                     store(groups.keys, (row, bundle, rank), _WORST_KEY)
                 for first_bin in range(0, window.bins, RUN):

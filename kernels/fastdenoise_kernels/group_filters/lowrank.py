@@ -1,4 +1,4 @@
-"""The adaptive group filter: shrink the singular values of each group of patches."""
+"""The low-rank filter of WNNM and LPG-PCA: shrink the singular values of each group. Each lane has its own group."""
 
 from typing import NamedTuple
 
@@ -25,28 +25,29 @@ from ..algebra.matrices import (
     trace,
     transposed,
 )
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles, tile_rows
 from ..policy import Queue, claim, inline, kernel, routine
-from ..signatures import Float32_1D, Float32_2D, Int64_2D
+from ..signatures import Float32_1D, Float32_2D
 from ..simd import LANES, Vec, floats, load, maximum, minimum, select, splat, sqrt, store
 
 RELIABLE_RANGE = 1e6
-"""Float32 cannot resolve a noise floor this far below a Gram matrix's trace; such a group is left alone."""
+"""The largest ratio of a Gram matrix's trace to the noise that float32 resolves. Groups beyond it are not filtered."""
 _LEAST_FLOOR = 1e-6
 
 
 class LowRankInputs(NamedTuple):
-    """Squared singular values under ``floor`` times the group's noise variance are dropped."""
+    """A group's remaining noise variance is taken as ``|1 - mean((original - planes)**2)|`` over its reference."""
 
     planes: Float32_2D  # (channels, positions): what is filtered
-    original: Float32_2D  # likewise, with unit noise; what it has lost tells how much noise is left
-    floor: float
-    gains: Float32_1D  # at evenly spaced ratios of the cut-off to a singular value, from 0 to 1
+    original: Float32_2D  # (channels, positions): the noisy image, with unit noise
+    floor: float  # the squared cut-off for singular values, as a multiple of the remaining noise variance
+    gains: Float32_1D  # (entries,): a singular value's gain, as cut-off / value runs evenly from 0 to 1
     sparsity: float  # a group weighs 1 / (1 + sparsity * its sum of squared gains)
 
 
 @inline
 def _look_up(table: np.ndarray, ratio: Vec, spare: np.ndarray) -> Vec:
+    """The table's nearest entry for ratios from 0 to 1, and 0 beyond."""
     store(spare, 0, minimum(ratio, 1.0) * (len(table) - 1) + 0.5)
     for lane in range(LANES):
         spare[lane] = table[np.uintp(spare[lane])]
@@ -59,7 +60,7 @@ def shrink(
 ) -> Vec:
     """Shrink the singular values of a matrix with no more columns than rows. Returns the sum of squared gains."""
     row_products(transposed(tall), transposed(tall), work.matrix, True)
-    # Without any floor every direction is kept, which leaves the group as it is.
+    # A negative floor keeps every singular value, which leaves the group as it is.
     floor = select(trace(work.matrix) < floor * RELIABLE_RANGE, floor, -1e30)
     count, energy = decompose(work, floor), splat(0.0)
     vectors, scores = leading(work.vectors, count, tall.columns), leading(scores, count, tall.rows)
@@ -74,18 +75,15 @@ def shrink(
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: LowRankInputs, sums: Sums) -> None:
-    """Filter every group about its mean patch, all channels jointly, and add the estimates to ``sums``."""
+def filter_groups(queue: Queue, tiles: Tiles, groups: Groups, inputs: LowRankInputs, sums: Sums) -> None:
+    """Filter every group less its mean patch, all channels jointly, and add the estimates to ``sums``."""
     cursor, pixels = new_cursor(groups.grid), len(inputs.planes) * groups.grid.patch**2
     group, mean, spare = new_matrix(groups.size, pixels), floats(pixels, LANES), floats(LANES)
     tall = group if groups.size >= pixels else transposed(group)
-    work, scores, original = (
-        new_eigen(tall.columns),
-        new_matrix(tall.columns, tall.rows),
-        floats(pixels * LANES),
-    )
+    work, scores = new_eigen(tall.columns), new_matrix(tall.columns, tall.rows)
+    original = floats(pixels * LANES)
     for tile in claim(queue):
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             place = (row, tiles[tile, 2])
             gather_group(inputs.planes, cursor, groups, place, group)
             select_members(cursor, groups, row, place[1], 0)
@@ -95,7 +93,9 @@ def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: LowRank
                 difference = load(original, i * LANES) - get(group, 0, i)
                 removed += difference * difference
             floor = maximum(abs(1.0 - removed * (1 / pixels)) * inputs.floor, _LEAST_FLOOR)
-            floor = select(load(cursor.weights, 0) > 0.0, floor, 1e30)  # idle lanes ask for no eigenvectors
+            floor = select(
+                load(cursor.weights, 0) > 0.0, floor, 1e30
+            )  # lanes past the grid need no eigenvectors
 
             centre(group, mean)
             energy = shrink(tall, floor, inputs.gains, work, scores, spare)

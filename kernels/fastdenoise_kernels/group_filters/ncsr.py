@@ -1,6 +1,7 @@
-"""NCSR's step: shrink a patch's coefficients towards those of the mean of its neighbours.
+"""One iteration of NCSR: shrink a patch's PCA coefficients towards those of the weighted mean of its group.
 
-Lanes run along a patch, as every reference has a basis of its own.
+Every reference has its own basis, so references are filtered one at a time, with a patch's pixels across the
+lanes.
 """
 
 from typing import NamedTuple
@@ -8,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..algebra.product import add_multiple, dot, product
-from ..layout import Groups, Sums, distance, member
+from ..layout import Groups, Sums, Tiles, distance, member, tile_rows
 from ..policy import Queue, claim, inline, kernel, routine
-from ..signatures import Float32_1D, Float32_2D, Float32_3D, Int64_2D
+from ..signatures import Float32_1D, Float32_2D, Float32_3D
 from ..simd import LANES, floats, load, maximum, minimum, splat, sqrt, store
 
 _LEAST_VARIANCE = 1e-12
@@ -18,26 +19,27 @@ _MAX_EXPONENT = 60.0
 
 
 class Clusters(NamedTuple):
-    """Last axes are padded with zeros to a multiple of ``product.WIDTH``."""
+    """K-means clusters of patches, each with a PCA basis. Rows are padded with zeros to a multiple of ``WIDTH``."""
 
-    centres: Float32_2D  # (classes, pixels), mean-free
-    norms: Float32_1D  # (classes,): half their squared norms
-    analysis: Float32_3D  # (classes, pixels, axes)
-    synthesis: Float32_3D  # (classes, axes, pixels)
+    centres: Float32_2D  # (clusters, pixels), each with zero mean
+    norms: Float32_1D  # (clusters,): half the centres' squared norms
+    analysis: Float32_3D  # (clusters, pixels, axes): from a patch to its coefficients
+    synthesis: Float32_3D  # (clusters, axes, pixels): and back
 
 
 class NcsrInputs(NamedTuple):
     planes: Float32_2D  # (channels, positions): what is filtered
-    original: Float32_2D  # likewise, with unit noise
+    original: Float32_2D  # (channels, positions): the noisy image, with unit noise
     clusters: Clusters
-    noise: float  # a patch's noise variance, as a share of what it seems to have left
+    noise: float  # a patch's noise variance is this times |1 - mean((original - planes)**2)|
+    # the soft threshold, in units of noise variance / a coefficient's deviation in the group
     threshold: float
-    bandwidth: float  # of the neighbours' weights, in squared distance per pixel
+    bandwidth: float  # a member's weight falls by e for each such rise in squared distance per pixel
 
 
 @inline
 def _read(planes: np.ndarray, at: tuple[int, int], groups: Groups, rows: np.ndarray, row: int) -> None:
-    """Copy one patch into a row, which has a vector's slack and ends in zeros."""
+    """Copy the patch ``at`` a channel and position into a row, followed by zeros. The row needs a spare vector."""
     side = groups.grid.patch
     for y in range(side):
         for x in range(0, side, LANES):
@@ -47,7 +49,7 @@ def _read(planes: np.ndarray, at: tuple[int, int], groups: Groups, rows: np.ndar
 
 @routine
 def _centralise(inputs: NcsrInputs, pixels: int, variance: float, rows: np.ndarray, work: np.ndarray) -> None:
-    """Given the neighbours and, last, their mean in ``rows``, put the estimate's offset from it in the first."""
+    """``rows`` holds the members and then their mean. Replace row 0 with the reference's estimate less that mean."""
     size, clusters, nearest, best = len(rows) - 1, inputs.clusters, 0, -np.inf
     for candidate in range(len(clusters.norms)):
         score = dot(clusters.centres, candidate, rows, size) - clusters.norms[candidate]
@@ -68,7 +70,7 @@ def _centralise(inputs: NcsrInputs, pixels: int, variance: float, rows: np.ndarr
 
 
 @kernel
-def filter_references(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: NcsrInputs, sums: Sums) -> None:
+def filter_references(queue: Queue, tiles: Tiles, groups: Groups, inputs: NcsrInputs, sums: Sums) -> None:
     """Add the estimate of every reference patch to ``sums``. Channels share their neighbours and weights."""
     grid, size, width, pixels = (
         groups.grid,
@@ -80,14 +82,13 @@ def filter_references(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: Ncs
     weights, corners = floats(size), np.empty(size, np.int64)
     for tile in claim(queue):
         bundle = tiles[tile, 2]
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             for lane in range(min(LANES, grid.columns - bundle * LANES)):
                 weight_sum, nearest = np.float32(0), distance(groups, row, bundle * LANES + lane, 1)
                 for rank in range(size):  # the reference counts as much as its nearest neighbour
                     corners[rank] = member(groups, row, bundle * LANES + lane, rank)
-                    excess = (distance(groups, row, bundle * LANES + lane, rank) - nearest) / (
-                        pixels * inputs.bandwidth
-                    )
+                    further = distance(groups, row, bundle * LANES + lane, rank) - nearest
+                    excess = further / (pixels * inputs.bandwidth)
                     weights[rank] = np.exp(np.float32(-min(max(float(excess), 0.0), _MAX_EXPONENT)))
                     weight_sum += weights[rank]
                 sums.weights[0, corners[0]] += 1
@@ -107,6 +108,5 @@ def filter_references(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: Ncs
                     for y in range(grid.patch):
                         for x in range(grid.patch):
                             i = np.uintp(y * grid.patch + x)
-                            sums.values[channel, np.uintp(corners[0] + y * grid.stride + x)] += (
-                                rows[size, i] + rows[0, i]
-                            )
+                            position = np.uintp(corners[0] + y * grid.stride + x)
+                            sums.values[channel, position] += rows[size, i] + rows[0, i]

@@ -1,31 +1,36 @@
-"""The linear group filter: each patch becomes the mix of its group that would best restore a pilot."""
+"""The ridge filter: replace each patch with a linear combination of its group, fitted by ridge regression on a
+pilot."""
 
 from typing import NamedTuple
 
 from ..aggregation.patches import aggregate_group, gather_group, new_cursor
 from ..algebra.cholesky import factorise, solve_rows
 from ..algebra.matrices import centre, get, new_matrix, put, row_products, trace, transposed
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles, tile_rows
 from ..policy import Queue, claim, kernel
-from ..signatures import Float32_2D, Int64_2D
+from ..signatures import Float32_2D
 from ..simd import LANES, floats, maximum, select, splat
 from .lowrank import RELIABLE_RANGE
 
 
 class RidgeInputs(NamedTuple):
     planes: Float32_2D  # (channels, positions): what is filtered
-    pilot: Float32_2D  # likewise
-    ridge: float  # the pixels in a patch times the noise variance of ``planes``
+    pilot: Float32_2D  # (channels, positions): an estimate of the clean image
+    ridge: float  # the values in a patch, over all channels, times the noise variance of `planes`
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: RidgeInputs, sums: Sums) -> None:
-    """With centred groups ``Y`` and ``X`` of the planes and pilot, add ``Y - c inv(X X' + c I) Y`` to ``sums``."""
+def filter_groups(queue: Queue, tiles: Tiles, groups: Groups, inputs: RidgeInputs, sums: Sums) -> None:
+    """Add each group's estimate, ``Y - ridge * inv(X X' + ridge I) (Y - mean)``, to ``sums``.
+
+    The rows of ``Y`` are the group's patches, and those of ``X`` are the pilot's, less their mean patch. Groups
+    whose fit has fewer degrees of freedom weigh more.
+    """
     cursor, size, pixels = new_cursor(groups.grid), groups.size, len(inputs.planes) * groups.grid.patch**2
     group, guide, mean = new_matrix(size, pixels), new_matrix(size, pixels), floats(pixels, LANES)
     gram = new_matrix(size, size)
     for tile in claim(queue):
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             place = (row, tiles[tile, 2])
             gather_group(inputs.pilot, cursor, groups, place, guide)
             centre(guide, mean)

@@ -1,4 +1,8 @@
-"""BM3D's filter with each group's own principal axes, on the part of the patch that is like its centre."""
+"""BM3D-SAPCA's filter: BM3D with each group's principal axes as the 2-D transform.
+
+Patches are first masked to a *shape*: the pixels at which the pilot's mean patch is close to its centre's value.
+Each lane has its own group.
+"""
 
 from typing import NamedTuple
 
@@ -18,21 +22,21 @@ from ..algebra.matrices import (
     trace,
     transposed,
 )
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles, tile_rows
 from ..policy import Queue, claim, kernel, routine
-from ..signatures import Float32_2D, Int64_2D
+from ..signatures import Float32_2D
 from ..simd import LANES, Vec, floats, load, maximum, select, splat, sqrt, store
 from .lowrank import RELIABLE_RANGE
 
 
 class SapcaInputs(NamedTuple):
     noisy: Float32_2D  # (channels, positions)
-    pilot: Float32_2D  # likewise: gives the shapes and the axes
-    floor: float  # axes along which the pilot has less energy than this are dropped
+    pilot: Float32_2D  # (channels, positions): the estimate that gives the shapes and the axes
+    floor: float  # an axis is dropped if the pilot's sum of squares along it, over the group, is less
     level: float  # the squared threshold, or the Wiener filter's noise variance
-    wiener: bool
-    shape_tolerance: float  # how far from the centre's value a pixel of the shape may be
-    core_radius_squared: float  # the squared radius within which all pixels belong to it
+    wiener: bool  # Wiener filtering, or else hard thresholding
+    shape_tolerance: float  # in sigmas: how far from the centre's value a pixel of the shape may be
+    core_radius_squared: float  # in pixels squared: pixels this near the centre are always in the shape
 
 
 @routine
@@ -75,20 +79,17 @@ def _find_axes(guide: Matrix, floor: Vec, work: Eigen, axes: Matrix) -> int:
 
 
 @kernel
-def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: SapcaInputs, sums: Sums) -> None:
-    """Add masked estimates to ``sums``, and the masks themselves to its one further channel."""
+def filter_groups(queue: Queue, tiles: Tiles, groups: Groups, inputs: SapcaInputs, sums: Sums) -> None:
+    """Add masked estimates to ``sums``. ``sums.values`` has an extra, last channel, which sums the weighted masks."""
     cursor, size, side = new_cursor(groups.grid), groups.size, groups.grid.patch
     area, pixels = side * side, len(inputs.noisy) * side * side
-    with_mask, guide, work = (
-        new_matrix(size, pixels + area),
-        new_matrix(size, pixels),
-        new_eigen(min(size, pixels)),
-    )
+    with_mask, guide = new_matrix(size, pixels + area), new_matrix(size, pixels)
+    work = new_eigen(min(size, pixels))
     wide, all_axes = guide if size < pixels else transposed(guide), new_matrix(min(size, pixels), pixels)
     group, mean, shape = leading(with_mask, size, pixels), floats(pixels, LANES), floats(area, LANES)
     all_scores, all_pilots = new_matrix(pixels, size), new_matrix(pixels, size)
     for tile in claim(queue):
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             place = (row, tiles[tile, 2])
             gather_group(inputs.pilot, cursor, groups, place, guide)
             centre(guide, mean)
@@ -96,14 +97,12 @@ def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: SapcaIn
                 near = (i // side - (side - 1) / 2) ** 2 + (
                     i % side - (side - 1) / 2
                 ) ** 2 <= inputs.core_radius_squared
-                alike = abs(load(mean, i) - load(mean, side // 2 * (side + 1))) < (
-                    1e30 if near else inputs.shape_tolerance
-                )
+                tolerance = 1e30 if near else inputs.shape_tolerance
+                alike = abs(load(mean, i) - load(mean, side // 2 * (side + 1))) < tolerance
                 store(shape, i, select(alike, 1.0, 0.0))
             add_row(guide, mean, 1.0)
-            for first in range(
-                0, pixels, area
-            ):  # the mean patch is to be filtered too, so remove only its level
+            # The mean patch must be filtered too, so subtract only each channel's overall mean.
+            for first in range(0, pixels, area):
                 level = splat(0.0)
                 for i in range(first, first + area):
                     level += load(mean, i) * (1 / area)
@@ -112,16 +111,12 @@ def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: SapcaIn
             add_row(guide, mean, -1.0)
             _mask(guide, shape)
             row_products(wide, wide, work.matrix, True)
-            # A group with more range than float32 resolves gets no weight, and its pilot stands.
+            # A group whose range float32 cannot resolve gets no weight, so the pilot is used there.
             reliable = (trace(work.matrix) < inputs.floor * RELIABLE_RANGE) & (load(cursor.weights, 0) > 0.0)
             floor = select(reliable, inputs.floor, 1e30)
             count = _find_axes(guide, floor, work, all_axes)
-            axes, scores, pilots = (
-                leading(all_axes, count, pixels),
-                leading(all_scores, count, size),
-                leading(all_pilots, count, size),
-            )
-
+            axes = leading(all_axes, count, pixels)
+            scores, pilots = leading(all_scores, count, size), leading(all_pilots, count, size)
             gather_group(inputs.noisy, cursor, groups, place, group)
             add_row(group, mean, -1.0)
             _mask(group, shape)
@@ -133,11 +128,10 @@ def filter_groups(queue: Queue, tiles: Int64_2D, groups: Groups, inputs: SapcaIn
             for axis in range(count):
                 for i in range(size):
                     value, power = get(scores, axis, i), get(pilots, axis, i) * get(pilots, axis, i)
-                    gain = (
-                        power / (power + inputs.level)
-                        if inputs.wiener
-                        else select(value * value > inputs.level, 1.0, 0.0)
-                    )
+                    if inputs.wiener:
+                        gain = power / (power + inputs.level)
+                    else:
+                        gain = select(value * value > inputs.level, 1.0, 0.0)
                     gain = select(load(work.values, axis) > floor, gain, 0.0)
                     put(scores, axis, i, value * gain)
                     energy += gain * gain * (1 / size)

@@ -1,11 +1,11 @@
-"""Fixed transforms of a few samples, for traces. They work on vectors and on NumPy arrays alike."""
+"""BM3D's 1-D transforms: the 8-point DCT and bior1.5, and Haar. Samples may be traced vectors or NumPy arrays."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 _C1, _C2, _C3, _C4, _C5, _C6, _C7 = (math.cos(k * math.pi / 16) / 2 for k in range(1, 8))
-_LIFT = 22 / 128  # bior1.5 is Haar plus this much of the neighbouring details, on a period of eight
+_LIFT = 22 / 128  # bior1.5 adds this multiple of the neighbouring details to Haar's sums, wrapping around
 
 
 class Transform(NamedTuple):
@@ -80,5 +80,5 @@ def haar_transposed(x: Sequence[Any]) -> list[Any]:
 
 
 def haar_supports(count: int) -> list[int]:
-    """How many samples enter each `haar` coefficient, which is also its gain in noise variance."""
+    """How many samples enter each `haar` coefficient, which is also the factor on its noise variance."""
     return [count >> max(i.bit_length() - 1, 0) for i in range(count)]

@@ -1,4 +1,4 @@
-"""Correlation with a small two-dimensional kernel."""
+"""Correlation with small filters, in two dimensions and in one."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,10 @@ import numpy as np
 from ..layout import Grid
 from ..policy import Queue, claim, kernel
 from ..signatures import Float32_1D, Float32_2D, Float32_3D, Writable
-from ..simd import LANES, Vec, load, splat, store, traced
+from ..simd import LANES, Vec, load, splat, store, traced, zero_vectors
 
 ROWS_PER_TILE = 8
-"""Output rows in a tile. They share each load, which keeps the multipliers busy."""
-
-
-@traced
-def _zero_rows() -> list[Vec]:
-    return [splat(0.0)] * ROWS_PER_TILE
+"""These rows are summed together, so that each load serves them all."""
 
 
 @traced
@@ -36,18 +31,20 @@ def _store_rows(out: np.ndarray, at: Sequence[int], stride: int, sums: Sequence[
 def correlate(
     queue: Queue, planes: Float32_2D, grid: Grid, taps: Float32_3D, out: Writable[Float32_2D]
 ) -> None:
-    """``taps[channel, x, ROWS - 1 + y]`` weighs the pixel at ``(y, x)`` in a centred square of ``grid.patch``;
-    it has ``ROWS - 1`` zeros at both ends."""
+    """Correlate ``(channels, positions)`` planes with centred squares of side ``grid.patch``, into ``out``.
+
+    ``taps`` is ``(channels, side, side + 2 * pad)``, with ``pad = ROWS_PER_TILE - 1`` zeros at both ends of its
+    last axis. ``taps[channel, x, pad + y]`` weighs the pixel at ``(y, x)`` in the square.
+    """
     for tile in claim(queue):
         for channel in range(len(planes)):
             for left in range(0, grid.columns, LANES):
                 at = grid.origin + tile * ROWS_PER_TILE * grid.stride + left
-                corner, sums = at - grid.patch // 2 * (grid.stride + 1), _zero_rows()
+                corner, sums = at - grid.patch // 2 * (grid.stride + 1), zero_vectors(ROWS_PER_TILE)
                 for y in range(grid.patch + ROWS_PER_TILE - 1):
                     for x in range(grid.patch):
-                        sums = _add_taps(
-                            sums, load(planes, (channel, corner + y * grid.stride + x)), taps, (channel, x, y)
-                        )
+                        pixels = load(planes, (channel, corner + y * grid.stride + x))
+                        sums = _add_taps(sums, pixels, taps, (channel, x, y))
                 _store_rows(out, (channel, at), grid.stride, sums)
 
 
@@ -58,9 +55,11 @@ VALUES_PER_TILE = 1 << 14
 def correlate_1d(
     queue: Queue, values: Float32_1D, taps: Float32_1D, spacing: int, out: Writable[Float32_1D], add: bool
 ) -> None:
-    """Set or add ``sum(taps[k] * values[i + k * spacing])`` to a flat ``out[i]``, wherever all is in range.
+    """Set ``out[i]`` to ``sum(taps[k] * values[i + k * spacing])``, or ``add`` that to it.
 
-    A tile is ``VALUES_PER_TILE`` elements. The spacing may be negative.
+    ``values`` and ``out`` are ``(positions,)``. A spacing of 1 filters rows, one of a stride filters columns, and
+    it may be negative. Ends where the taps would leave the array are skipped. A tile is ``VALUES_PER_TILE``
+    positions.
     """
     reach = (len(taps) - 1) * spacing
     first, last = (max(-reach, 0) + LANES - 1) // LANES * LANES, len(values) - max(reach, 0) - LANES

@@ -1,4 +1,4 @@
-"""Steps that look only at a pixel's nearest neighbours. A tile is ``ROWS_PER_TILE`` rows of every plane."""
+"""Explicit time steps of Perona-Malik diffusion and mean curvature motion."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _FLAT = 1e-3  # a squared gradient this small has no direction
 class Diffusion(NamedTuple):
     curvature: bool  # mean curvature motion, or else Perona and Malik's diffusion
     rates: Float32_1D  # (channels,): each plane's time step
-    contrast: float  # the difference at which diffusion is halved
+    contrast: float  # in sigmas: the difference between neighbours at which diffusion is halved
 
 
 @inline
@@ -26,7 +26,7 @@ def _flux(difference: Vec, diffusion: Diffusion) -> Vec:
 def evolve(
     queue: Queue, planes: Float32_2D, grid: Grid, height: int, diffusion: Diffusion, out: Writable[Float32_2D]
 ) -> None:
-    """One explicit time step."""
+    """Write ``(channels, positions)`` planes, one time step on, to ``out``. The image has ``height`` rows."""
     down = grid.stride
     for tile in claim(queue):
         for c in range(len(planes)):
@@ -42,10 +42,6 @@ def evolve(
                         along = (east + west) * (dy * dy + _FLAT) + (north + south) * (dx * dx + _FLAT)
                         change = (along - mixed * 0.5 * dx * dy) / (dx * dx + dy * dy + 2 * _FLAT)
                     else:
-                        change = (
-                            _flux(west, diffusion)
-                            + _flux(east, diffusion)
-                            + _flux(north, diffusion)
-                            + _flux(south, diffusion)
-                        )
+                        change = _flux(west, diffusion) + _flux(east, diffusion)
+                        change = change + _flux(north, diffusion) + _flux(south, diffusion)
                     store(out, (c, at), own + change * diffusion.rates[c])

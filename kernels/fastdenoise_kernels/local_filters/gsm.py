@@ -12,20 +12,27 @@ VALUES_PER_TILE = 1 << 13
 
 
 class Model(NamedTuple):
-    """In coordinates where the noise is white and the signal's covariance is diagonal."""
+    """A model of ``n`` coefficients: a neighbourhood in the band, centre first, and then the parent.
 
-    rotation: Float32_2D  # (n, n): from a neighbourhood, whose last entry is the parent, to those
-    offsets: Int64_1D  # (n - 1,): of the neighbours in the flat band
+    It uses coordinates in which the noise is white and the signal's covariance is diagonal.
+    """
+
+    rotation: Float32_2D  # (n, n): from the coefficients to those coordinates
+    offsets: Int64_1D  # (n - 1,): flat offsets of the neighbourhood
     biases: Float32_1D  # (scales,): log2 of each scale's prior and normalisation
-    precisions: Float32_2D  # (scales, n): each squared coordinate's cost in log2 likelihood
-    filters: Float32_2D  # (scales, n): each coordinate's share in the centre's Wiener estimate
+    precisions: Float32_2D  # (scales, n): the log2 likelihood lost per unit of each squared coordinate
+    filters: Float32_2D  # (scales, n): each coordinate's weight in the centre's Wiener estimate
 
 
 @kernel
 def estimate(
     queue: Queue, band: Float32_1D, parent: Float32_1D, model: Model, margin: int, out: Writable[Float32_1D]
 ) -> None:
-    """For flat arrays, leaving ``margin`` elements (whole vectors) at both ends. A tile is ``VALUES_PER_TILE`` elements."""
+    """Write the posterior mean of each coefficient of ``band`` to ``out``. ``parent`` is the next coarser band.
+
+    All three are ``(positions,)``. At both ends, ``margin`` positions, a multiple of ``LANES``, are skipped. A
+    tile is ``VALUES_PER_TILE`` positions.
+    """
     size, scales = len(model.rotation), len(model.biases)
     near, rotated, scores = floats(size, LANES), floats(size, LANES), floats(2, scales, LANES)
     for tile in claim(queue):
@@ -46,10 +53,8 @@ def estimate(
                 score, centre = splat(model.biases[scale]), splat(0.0)
                 for i in range(size):
                     value = load(rotated, i)
-                    score, centre = (
-                        score - value * value * model.precisions[scale, i],
-                        centre + value * model.filters[scale, i],
-                    )
+                    score = score - value * value * model.precisions[scale, i]
+                    centre = centre + value * model.filters[scale, i]
                 store(scores, (0, scale), score)
                 store(scores, (1, scale), centre)
                 best = maximum(best, score)

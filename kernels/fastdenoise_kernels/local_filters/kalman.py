@@ -7,9 +7,10 @@ from ..simd import LANES, floats, load, splat, store
 
 @kernel
 def smooth_columns(queue: Queue, plane: Writable[Float32_2D], drifts: Float32_2D, noise: float) -> None:
-    """Kalman-smooth each column in place, as a random walk whose step into a pixel has variance ``drifts``.
+    """Smooth each column in place, as a random walk seen through noise of variance ``noise``.
 
-    Both are ``(rows, whole vectors)``, and a tile is one vector of columns.
+    ``drifts`` is the variance of the step into each pixel. Both arrays are ``(rows, columns)``, with a multiple
+    of ``LANES`` columns. A tile is ``LANES`` columns.
     """
     variances = floats(len(plane), LANES)
     for tile in claim(queue):

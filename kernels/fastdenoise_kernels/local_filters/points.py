@@ -1,4 +1,4 @@
-"""How clearly each pixel is the middle of an isolated spot."""
+"""Score each pixel as the centre of an isolated spot, such as a star."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from ..signatures import Float32_1D, Float32_2D, Int64_1D, Writable
 from ..simd import LANES, any_lane, floats, load, minimum, select, splat, store
 
 ROWS_PER_TILE = 16
-"""In a tile."""
-_ISOLATION = 0.6  # of a spot's mean contrast with its ring, which it must have with every point of the ring
+# A spot must differ from every point of its ring by this share of its difference from the ring's mean.
+_ISOLATION = 0.6
 
 
 @kernel
@@ -22,11 +22,11 @@ def contrast(
     least: float,
     out: Writable[Float32_1D],
 ) -> None:
-    """The squared distance, over all channels, of each pixel from the mean of a ring around it.
+    """Set ``out``, ``(positions,)``, to each pixel's squared difference from the mean of a ring around it.
 
-    ``smooth`` is ``(channels, positions)``, with each value ``shift`` before its pixel, and ``ring`` holds
-    flat offsets. ``out[position]`` is 0 where the distance is under ``least``, and on edges and ridges,
-    where part of the ring is much like the pixel.
+    ``smooth`` is the blurred planes, ``(channels, positions)``, with each value stored ``shift`` positions before
+    its pixel. ``ring`` is ``(points,)`` flat offsets. Squares are summed over channels. The result is 0 where it
+    would be under ``least``, and on edges and ridges, where part of the ring is much like the pixel.
     """
     differences = floats(len(smooth), LANES)
     for tile in claim(queue):

@@ -1,4 +1,4 @@
-"""Local quadratic fits under steering kernels, one pixel to a lane."""
+"""Steering kernel regression: a weighted quadratic fit around each pixel, with one pixel in each lane."""
 
 from typing import NamedTuple
 
@@ -15,15 +15,20 @@ _RIDGE = 1e-4  # of the total weight; a thin kernel leaves some terms undetermin
 
 class Steering(NamedTuple):
     planes: Float32_2D  # (channels, positions)
-    # (4, positions): a neighbour at (y, x) weighs 2**(2 (s0 - s1 y y - s2 y x - s3 x x)), by its own entries
+    # (4, positions): each pixel's steering kernel, s0 to s3. A neighbour at offset (y, x) weighs 2**(2 * (s0 -
+    # s1*y*y - s2*y*x - s3*x*x)), with the neighbour's own s.
     shapes: Float32_2D
-    offsets: Int64_1D  # (count,), flat
-    terms: Float32_2D  # (count, 6): 1, y, x, y y, y x, x x
+    offsets: Int64_1D  # (count,): flat offsets of the neighbours
+    terms: Float32_2D  # (count, 6): 1, y, x, y*y, y*x and x*x for each, in pixels
 
 
 @kernel
 def fit(queue: Queue, steering: Steering, grid: Grid, height: int, out: Writable[Float32_3D]) -> None:
-    """Set ``out[0]`` to the fitted values, and ``out[1]`` and ``out[2]`` to their slopes down and across."""
+    """Fill ``out``, ``(3, channels, positions)``, with the fitted values and their slopes per pixel down and
+    across.
+
+    ``grid`` and ``height`` locate the image in the planes.
+    """
     planes, shapes, offsets, terms = steering
     channels, count, unknowns = len(planes), len(offsets), terms.shape[1]
     design, values = new_matrix(unknowns, count), new_matrix(channels, count)
@@ -47,8 +52,5 @@ def fit(queue: Queue, steering: Steering, grid: Grid, height: int, out: Writable
                 solve_rows(gram, sides)
                 for c in range(channels):
                     for term in range(3):
-                        store(
-                            out,
-                            (term, c, at),
-                            get(sides, c, term) + (splat(0.0) if term else load(planes, (c, at))),
-                        )
+                        fitted = get(sides, c, term) + (splat(0.0) if term else load(planes, (c, at)))
+                        store(out, (term, c, at), fitted)

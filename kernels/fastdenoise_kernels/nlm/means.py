@@ -1,4 +1,12 @@
-"""Window filters: each pixel becomes a mean of its neighbours, weighted by how alike they look."""
+"""Replace each pixel with a mean of its neighbours, weighted by how similar their patches are.
+
+`non_local_means` takes one offset at a time over a whole tile. The patch distances for that offset are box sums
+of squared pixel differences, so their cost does not grow with a patch's area. A second box sum gives each pixel
+the weights of all the patches that cover it.
+
+In both kernels, ``tiles`` is ``(tiles, 4)``: top, left, height and width in pixels. Widths are multiples of
+``LANES``, and the first tile is the largest. ``out`` is ``(channels, positions)``.
+"""
 
 from typing import NamedTuple
 
@@ -9,22 +17,21 @@ from ..policy import Queue, claim, inline, kernel, routine
 from ..signatures import Float32_1D, Float32_2D, Int64_2D, Writable
 from ..simd import LANES, Vec, accumulate, exp2, floats, load, maximum, minimum, splat, store
 
-_MAX_EXPONENT = (
-    40.0  # a distance worth a weight of 2**-40 or less counts as that, which keeps running sums exact
-)
-_DIRECT_BOX = 6  # wider boxes are summed in two levels
+# One pixel adds at most this to a weight's exponent, or an outlier would leave rounding error in running sums.
+_MAX_EXPONENT = 40.0
+_DIRECT_BOX = 6  # wider boxes are summed from sums of three
 
 
 class Weighting(NamedTuple):
-    """A neighbour's weight is ``2**-(falloff * max(distance - allowance, 0) + remoteness)``."""
+    """A neighbour weighs ``2**-(decay * max(distance - noise_distance, 0) + spatial_term)``."""
 
     planes: Float32_2D  # (channels, positions)
-    guide_channels: int  # the distance sums squared differences over this many leading channels
-    offsets: Int64_2D  # (count, 2): down and right
-    spatial_terms: Float32_1D  # (count,)
-    decay: float
-    noise_distance: float
-    own_weight: float
+    guide_channels: int  # the distance sums squared differences over a patch in this many leading channels
+    offsets: Int64_2D  # (count, 2): pixels down and right. Each also stands for its opposite
+    spatial_terms: Float32_1D  # (count,): each offset's penalty for its length
+    decay: float  # per unit of distance
+    noise_distance: float  # the distance that noise alone explains
+    own_weight: float  # of the pixel itself
 
 
 @inline
@@ -61,7 +68,10 @@ def _patch_weights(
     height: int,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """For the pixels from ``grid.origin`` on, sum the weights that the patches over each give to an offset."""
+    """Set ``scratch[0][y, x]`` to the summed weights, for one offset, of the patches that cover each pixel.
+
+    The pixels are ``height`` rows of ``grid.columns``, from ``grid.origin``.
+    """
     weights, column, triples = scratch
     side, lag = grid.patch, grid.patch - 1
     shift = weighting.offsets[offset, 0] * grid.stride + weighting.offsets[offset, 1]
@@ -69,6 +79,7 @@ def _patch_weights(
         grid.origin - lag * (grid.stride + 1),
         splat(weighting.noise_distance + _MAX_EXPONENT / weighting.decay),
     )
+    # Distances: running sums down the columns, then sums along the rows.
     for x in range(0, grid.columns + 2 * lag, LANES):
         running = splat(0.0)
         for y in range(height + 2 * lag):
@@ -80,6 +91,7 @@ def _patch_weights(
                 store(weights, (y - lag, x), running + square)
                 running += square - load(column, y - lag)
     _box_rows(weights, height + lag, grid.columns + lag, side, triples)
+    # Turn them into weights, and sum those in the same way.
     slope, most = splat(-weighting.decay), splat(-weighting.spatial_terms[offset])
     intercept = most + weighting.decay * weighting.noise_distance
     for x in range(0, grid.columns + lag, LANES):
@@ -99,10 +111,7 @@ def _patch_weights(
 def non_local_means(
     queue: Queue, tiles: Int64_2D, grid: Grid, weighting: Weighting, out: Writable[Float32_2D]
 ) -> None:
-    """Patchwise non-local means. A row of ``tiles`` is a top, a left, a height and a width in whole vectors.
-
-    ``window.offsets`` holds one of each opposite pair, as both have the same weights.
-    """
+    """Patchwise non-local means. The weight from a pixel to its neighbour also serves the other way."""
     channels, stride, reach = len(weighting.planes), grid.stride, 0
     for offset in range(len(weighting.offsets)):
         reach = max(reach, weighting.offsets[offset, 0], abs(weighting.offsets[offset, 1]))
@@ -112,31 +121,25 @@ def non_local_means(
     scratch = (weights, floats(tall, LANES), floats(wide + LANES))
 
     for tile in claim(queue):
-        corner, height, width = (
-            grid.origin + tiles[tile, 0] * stride + tiles[tile, 1],
-            tiles[tile, 2],
-            tiles[tile, 3],
-        )
+        corner = grid.origin + tiles[tile, 0] * stride + tiles[tile, 1]
+        height, width = tiles[tile, 2], tiles[tile, 3]
         sums[:] = 0
         for offset in range(len(weighting.offsets)):
             down, right = weighting.offsets[offset, 0], weighting.offsets[offset, 1]
             shift, lead = down * stride + right, max(right, 0)
+            # The tile, and the pixels whose neighbour at this offset lies in the tile.
             both = Grid(corner - down * stride - lead, stride, 1, grid.patch, width + abs(right))
             _patch_weights(weighting, both, offset, height + down, scratch)
             for y in range(height):
                 for x in range(0, width, LANES):
                     at = corner + y * stride + x
-                    forward, backward = (
-                        load(weights, (y + down, x + lead)),
-                        load(weights, (y, x + lead - right)),
-                    )
+                    forward = load(weights, (y + down, x + lead))
+                    backward = load(weights, (y, x + lead - right))
                     accumulate(sums, (channels, y, x), forward + backward)
                     for channel in range(channels):
-                        pixels = (
-                            load(weighting.planes, (channel, at + shift)),
-                            load(weighting.planes, (channel, at - shift)),
-                        )
-                        accumulate(sums, (channel, y, x), forward * pixels[0] + backward * pixels[1])
+                        after = load(weighting.planes, (channel, at + shift))
+                        before = load(weighting.planes, (channel, at - shift))
+                        accumulate(sums, (channel, y, x), forward * after + backward * before)
         own = weighting.own_weight * grid.patch**2
         for channel in range(channels):
             for y in range(height):
@@ -150,27 +153,26 @@ def non_local_means(
 def neighbourhood_means(
     queue: Queue, tiles: Int64_2D, grid: Grid, weighting: Weighting, out: Writable[Float32_2D]
 ) -> None:
-    """The same for patches of one pixel, where sharing weights would cost more than it saves."""
+    """The bilateral and Yaroslavsky filters: patches of one pixel, and no ``noise_distance``.
+
+    Weights are so cheap here that computing them twice is quicker than storing them.
+    """
     planes, slope = weighting.planes, splat(-weighting.decay)
     for tile in claim(queue):
         for y in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 2]):
             start = grid.origin + y * grid.stride + tiles[tile, 1]
             for at in range(start, start + tiles[tile, 3], LANES):
                 for channel in range(len(planes)):
-                    own, change, weights = (
-                        load(planes, (channel, at)),
-                        splat(0.0),
-                        splat(weighting.own_weight),
-                    )
+                    own = load(planes, (channel, at))
+                    change, weights = splat(0.0), splat(weighting.own_weight)
                     for offset in range(len(weighting.offsets)):
                         shift = weighting.offsets[offset, 0] * grid.stride + weighting.offsets[offset, 1]
                         for signed in (shift, -shift):
                             difference = load(planes, (channel, at + signed)) - own
-                            distance = (
-                                difference * difference
-                                if len(planes) == 1
-                                else _squared_difference(weighting, at, signed)
-                            )
+                            if len(planes) == 1:
+                                distance = difference * difference
+                            else:
+                                distance = _squared_difference(weighting, at, signed)
                             weight = exp2(distance * slope - weighting.spatial_terms[offset])
                             change, weights = change + weight * difference, weights + weight
                     store(out, (channel, at), own + change / weights)

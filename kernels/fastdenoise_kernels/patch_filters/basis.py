@@ -1,6 +1,8 @@
-"""Shrinkage of every patch in a basis that each window of patch positions has for its own.
+"""Threshold every patch in a basis that depends on where it lies, for patch PCA and ICA.
 
-A row of ``windows`` is the flat position of its first patch, then its height and width in positions.
+A *window* is a rectangle of patch corners that share a basis. ``windows`` is ``(windows, 3)``: the position of
+the first corner, and the height and width in corners. The first window is the largest. ``planes`` is
+``(channels, positions)``, and a patch's ``pixels`` count all channels.
 """
 
 from typing import NamedTuple
@@ -17,23 +19,22 @@ from ..simd import LANES, flattened, floats, load, maximum, minimum, select, spl
 
 
 class Bases(NamedTuple):
-    """Their first axis runs over windows, or has length 1 for a basis that all share."""
+    """A basis for each window, or a single one that all share."""
 
-    analysis: Float32_3D  # (bases, axes, pixels)
-    synthesis: Float32_3D  # (bases, pixels, axes)
-    thresholds: Float32_1D  # (axes,)
-    softness: float  # the share of its threshold that a surviving coefficient loses
+    analysis: Float32_3D  # (bases, axes, pixels): from a patch to its coefficients
+    synthesis: Float32_3D  # (bases, pixels, axes): and back
+    thresholds: Float32_1D  # (axes,), in sigmas
+    softness: float  # 0 for hard thresholding, and 1 for soft
 
 
 @inline
 def _select_positions(cursor: Cursor, windows: np.ndarray, window: int, first: int) -> None:
-    """Point at ``LANES`` of a window's positions, in reading order."""
+    """Set the cursor to ``LANES`` of a window's patches, from number ``first`` in reading order."""
     corner, height, width = windows[window, 0], windows[window, 1], windows[window, 2]
     y, x = first // width, first % width
     for lane in range(LANES):
-        cursor.corners[lane], cursor.weights[lane] = (
-            (corner + y * cursor.stride + x, 1) if y < height else (corner, 0)
-        )
+        cursor.corners[lane] = corner + y * cursor.stride + x if y < height else corner
+        cursor.weights[lane] = 1 if y < height else 0
         y, x = (y + 1, 0) if x + 1 == width else (y, x + 1)
 
 
@@ -41,7 +42,10 @@ def _select_positions(cursor: Cursor, windows: np.ndarray, window: int, first: i
 def second_moments(
     queue: Queue, windows: Int64_2D, grid: Grid, planes: Float32_2D, out: Writable[Float32_3D]
 ) -> None:
-    """Set ``out[window]`` to the summed outer products of its patches, each channel less its mean."""
+    """Fill ``out``, ``(windows, pixels, pixels)``, with the summed outer products of each window's patches.
+
+    Each channel of a patch has its mean removed first. A tile is one window.
+    """
     cursor, area, pixels = new_cursor(grid), grid.patch**2, out.shape[1]
     patches, gram = new_matrix(pixels, windows[0, 1] * windows[0, 2] // LANES + 1), new_matrix(pixels, pixels)
     for window in claim(queue):
@@ -71,14 +75,13 @@ def shrink_patches(
     bases: Bases,
     sums: Sums,
 ) -> None:
-    """Add to ``sums`` the estimates of all patches of the windows that ``selected`` lists. Patch means are kept."""
+    """Add to ``sums`` the estimates of all patches in some windows. Each patch keeps its mean.
+
+    ``selected``, ``(tiles,)``, holds the indices of those windows, whose patches must not overlap another's.
+    """
     cursor, area, (_, axes, pixels) = new_cursor(grid), grid.patch**2, bases.analysis.shape
-    patches, coefficients, means = (
-        floats(pixels, WIDTH),
-        floats(axes, WIDTH),
-        floats(VECTORS, len(planes), LANES),
-    )
-    flat = flattened(patches)
+    patches, coefficients = floats(pixels, WIDTH), floats(axes, WIDTH)
+    flat, means = flattened(patches), floats(VECTORS, len(planes), LANES)
     for tile in claim(queue):
         window = selected[tile]
         basis = min(window, len(bases.analysis) - 1)

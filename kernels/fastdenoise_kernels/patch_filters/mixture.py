@@ -1,4 +1,4 @@
-"""Patches under a mixture of zero-mean Gaussians: the most likely component, and its Wiener filter."""
+"""EPLL's patch filter: choose the most likely component of a Gaussian mixture, and apply its Wiener filter."""
 
 from typing import NamedTuple
 
@@ -14,20 +14,23 @@ from ..aggregation.patches import (
     select_members,
 )
 from ..algebra.product import VECTORS, WIDTH, add_multiple, dot, product
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles
 from ..policy import Queue, claim, kernel, routine
-from ..signatures import Float32_1D, Float32_2D, Float32_3D, Int32_2D, Int64_1D, Int64_2D, Writable
+from ..signatures import Float32_1D, Float32_2D, Float32_3D, Int32_2D, Int64_1D, Writable
 from ..simd import LANES, flattened, floats, load, select, splat, store
 
 
 class Mixture(NamedTuple):
-    """With coefficients ``c`` on a component's first ``rank`` axes and white noise of unit variance, twice the
-    log-likelihood is ``bias + sum(gain * c**2)``, up to a term that all components share."""
+    """Zero-mean Gaussians, for patches with white noise of unit variance.
+
+    For a patch's coefficients ``c`` on a component's axes, twice the log-likelihood is
+    ``bias + sum(gain * c**2)``, up to a term that all components share.
+    """
 
     axes: Float32_3D  # (components, pixels, pixels padded to whole vectors), strongest first
-    gains: Float32_2D  # (components, pixels): variance / (variance + 1)
-    biases: Float32_1D  # (components,)
-    ranks: Int64_1D  # (components,)
+    gains: Float32_2D  # (components, pixels): each axis's Wiener gain, variance / (variance + 1)
+    biases: Float32_1D  # (components,): 2 log(weight) - sum(log(variance + 1))
+    ranks: Int64_1D  # (components,): how many leading axes are used
 
 
 @routine
@@ -50,7 +53,7 @@ def _most_likely(patches: np.ndarray, mixture: Mixture, coefficients: np.ndarray
 
 @kernel
 def classify(queue: Queue, blocks: Float32_3D, mixture: Mixture, labels: Writable[Int32_2D]) -> None:
-    """Label ``(blocks, pixels, WIDTH)`` patches with their most likely components."""
+    """Set ``labels``, ``(blocks, WIDTH)``, to the most likely components of ``(blocks, pixels, WIDTH)`` patches."""
     coefficients, best = floats(blocks.shape[1], WIDTH), floats(2, WIDTH)
     for block in claim(queue):
         _most_likely(blocks[block], mixture, coefficients, best)
@@ -60,9 +63,12 @@ def classify(queue: Queue, blocks: Float32_3D, mixture: Mixture, labels: Writabl
 
 @kernel
 def filter_patches(
-    queue: Queue, tiles: Int64_2D, groups: Groups, prior: tuple[Float32_2D, Mixture], sums: Sums
+    queue: Queue, tiles: Tiles, groups: Groups, prior: tuple[Float32_2D, Mixture], sums: Sums
 ) -> None:
-    """Add to ``sums`` the estimate of every reference patch of one plane with unit noise."""
+    """Add the estimate of every reference patch to ``sums``.
+
+    ``prior`` holds the plane to filter, ``(1, positions)`` with unit noise, and the mixture.
+    """
     (plane, mixture), cursor, pixels = prior, new_cursor(groups.grid), groups.grid.patch**2
     patches, coefficients, best = floats(pixels, WIDTH), floats(pixels, WIDTH), floats(2, WIDTH)
     flat, means, rows = flattened(patches), floats(VECTORS, LANES), floats(2, mixture.axes.shape[2])
@@ -81,9 +87,8 @@ def filter_patches(
                 for i in range(pixels):
                     rows[0, i], rows[1, i] = patches[i, patch], 0
                 for axis in range(mixture.ranks[component]):
-                    add_multiple(
-                        rows, 1, axes, axis, dot(rows, 0, axes, axis) * mixture.gains[component, axis]
-                    )
+                    coefficient = dot(rows, 0, axes, axis) * mixture.gains[component, axis]
+                    add_multiple(rows, 1, axes, axis, coefficient)
                 for i in range(pixels):
                     patches[i, patch] = rows[1, i]
             for part in range(parts):

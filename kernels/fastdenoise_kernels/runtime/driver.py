@@ -24,8 +24,8 @@ def _record_first(builder: Any, failure: Any, status: Any) -> None:
 
 @intrinsic
 def _bind(_: Any, worker: Any, arguments: Any) -> Any:
-    """Addresses of a function and of its one argument that together mean ``worker(*arguments)``, and of the
-    place where that call records a failure."""
+    """Package the call ``worker(*arguments)`` as three addresses: a function, its one argument, and the record in
+    which it leaves any exception."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         failure = cgutils.alloca_once_value(builder, _FAILURE(None))
@@ -77,6 +77,7 @@ def _raise_recorded(_: Any, failure: Any) -> Any:
 
 
 def drive(count: int, worker: int, arguments: tuple[Any, ...]) -> int:
+    """Run the compiled function at address ``worker`` on ``count`` threads."""
     # Called by address, the worker is optimised once and not again inside each layer of the parallel loop.
     task, packet, failure = _bind(worker, arguments)
     finished = 0  # a loop with no visible effect would be dropped

@@ -1,9 +1,9 @@
 """Make each kernel call its own copies of the routines that it shares with others.
 
-Numba copies a routine into each caller's library and optimises it again there, which can change which
-multiplications and additions are fused, and so the rounding. It exports every copy under one name, and the
-first that a process loads then serves all callers. That is another copy when kernels are compiled than when
-they come from the cache. Copies that are not exported cannot stand in for each other.
+Numba copies a routine into each caller's library and optimises it again there. That can change which
+multiplications and additions are fused, and so the rounding. All copies are exported under one name, and the
+first that a process loads serves every caller. Results would then depend on the order of loading, which differs
+between fresh and cached code. So the copies are made private.
 """
 
 from typing import Any

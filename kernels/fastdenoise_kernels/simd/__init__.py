@@ -15,6 +15,7 @@ from .ops import (
     splat,
     sqrt,
     total,
+    zero_vectors,
 )
 from .segments import (
     SEGMENTS,
@@ -56,4 +57,5 @@ __all__ = [
     "total",
     "traced",
     "transpose_segments",
+    "zero_vectors",
 ]

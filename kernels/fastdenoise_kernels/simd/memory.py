@@ -1,7 +1,7 @@
-"""Vector loads, stores and scratch. Accesses are checked only under ``NUMBA_BOUNDSCHECK=1``.
+"""Vector loads, stores and scratch arrays. Bounds are checked only under ``NUMBA_BOUNDSCHECK=1``.
 
-An index is a tuple or one integer. With one entry per axis it names the first of ``LANES`` elements. One
-entry short, it names a whole row of an array whose last axis is ``LANES`` long.
+An index is a tuple or one integer. With an entry for every axis, it names the first of ``LANES`` elements. If the
+array's last axis is ``LANES`` long, the last entry may be left out.
 """
 
 import math
@@ -25,7 +25,7 @@ def pointer(array: Any, index: Any, count: int = LANES) -> Any:
 
 
 def writable_pointer(array: Any, index: Any, count: int = LANES) -> Any:
-    """`pointer`, for a store. Numba guards read-only arrays against its own assignments only."""
+    """`pointer`, for a store. It refuses read-only arrays, as Numba's own check does not see vector stores."""
     if not array.kind.mutable:
         raise TypeError(f"cannot store to a {array.kind}: annotate it as Writable")
     return pointer(array, index, count)

@@ -48,6 +48,12 @@ def splat(value: Any) -> Vec:
 
 
 @traced
+def zero_vectors(count: int) -> list[Vec]:
+    """Accumulators that stay in registers. ``count`` must be a constant."""
+    return [splat(0.0)] * count
+
+
+@traced
 def lane_numbers() -> Vec:
     return Vec(FLOATS([float(lane) for lane in range(LANES)]))
 
@@ -99,7 +105,7 @@ def total(value: Vec) -> Any:
 
 @traced
 def make_key(value: Vec, index: int, index_mask: int) -> Vec:
-    """Replace the low bits of a non-negative value with an index: one key that sorts by both."""
+    """Replace the low bits of a non-negative value with an index. The result sorts by value, and then by index."""
     kept = emitter.builder.and_(bits(value), broadcast(emitter.builder.not_(scalar(index_mask, types.int32))))
     return from_bits(emitter.builder.or_(kept, broadcast(scalar(index, types.int32))))
 
@@ -117,7 +123,8 @@ def key_max(a: Vec, b: Vec) -> Vec:
 
 @traced
 def peak_index(keys: Vec, index_mask: int) -> Any:
-    """The index in the greatest key plus its lane, for keys tagged with the index of their first lane."""
+    """The index of the greatest key. Each vector of keys was made with the index of its lane 0, so the lane is
+    added."""
     numbered = emitter.builder.or_(bits(keys), INTS(list(range(LANES))))
     peak = Value(call(f"llvm.vector.reduce.smax.v{LANES}i32", INT32, numbered), types.int32)
     return Value(emitter.builder.and_(scalar(peak), scalar(index_mask)), types.int64)

@@ -1,4 +1,4 @@
-"""A vector as ``SEGMENTS`` runs of eight lanes, each holding a row of a different patch."""
+"""Treat a vector as ``SEGMENTS`` segments of eight lanes, so that each can hold a row or column of its own patch."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -28,7 +28,7 @@ FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
 
 emitter = SimpleNamespace(context=None, builder=None)
-"""Where the running trace emits. Numba's compiler lock keeps traces apart."""
+"""Numba's context and IR builder for the running trace. Its compiler lock allows one trace at a time."""
 
 
 class _VectorType(types.Type):
@@ -77,11 +77,11 @@ def vector(value: Any) -> Any:
     return value.ir if isinstance(value, Vec) else broadcast(scalar(value, types.float32))
 
 
-def call(name: str, result: Any, *arguments: Any, flags: Sequence[str] = ()) -> Any:
+def call(name: str, result: Any, *arguments: Any) -> Any:
     """Emit a call to one of LLVM's own intrinsics."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(emitter.builder.module, signature, name)
-    return emitter.builder.call(function, arguments, fastmath=flags)
+    return emitter.builder.call(function, arguments)
 
 
 def _integer(instruction: str) -> Callable[[Any, Any], Any]:
@@ -171,6 +171,7 @@ class Vec(Value):
 
 
 def _wrap(value: Any, kind: Any) -> Any:
+    """The stand-in that a traced function sees for a Numba value."""
     if isinstance(kind, types.IntegerLiteral | types.BooleanLiteral):
         return kind.literal_value
     if isinstance(kind, types.BaseTuple):
@@ -185,6 +186,7 @@ def _wrap(value: Any, kind: Any) -> Any:
 
 
 def _unwrap(result: Any) -> Value:
+    """A traced function's result as one Numba value."""
     if result is None:
         return Value(emitter.context.get_dummy_value(), types.none)
     if isinstance(result, int):
@@ -207,6 +209,7 @@ def _trace(function: Callable[..., Any], context: Any, builder: Any, kinds: Any,
 
 @functools.cache
 def _result_type(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    """Find a traced function's return type, by tracing it into a module that is thrown away."""
     context = cpu_target.target_context.subtarget(enable_nrt=True)
     signature = context.call_conv.get_function_type(types.none, ())
     builder = ir.IRBuilder(ir.Function(ir.Module(), signature, "type_probe").append_basic_block())

@@ -14,9 +14,9 @@ from ..aggregation.patches import (
     select_members,
 )
 from ..algebra.product import add_multiple, dot, product
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles, tile_rows
 from ..policy import Queue, claim, kernel, routine
-from ..signatures import Float32_1D, Float32_2D, Int64_1D, Int64_2D, Writable
+from ..signatures import Float32_1D, Float32_2D, Int64_1D, Writable
 from ..simd import LANES, accumulate, floats, load, select, splat, store, total
 from .omp import Dictionary, StopRule, Workspace, new_workspace, pursue
 
@@ -24,18 +24,20 @@ from .omp import Dictionary, StopRule, Workspace, new_workspace, pursue
 class AtomUses(NamedTuple):
     """Sparse codes by atom, as in a compressed sparse column matrix."""
 
-    starts: Int64_1D
-    signals: Int64_1D
-    values: Writable[Float32_1D]
+    starts: Int64_1D  # (atoms + 1,): where each atom's uses start in the next two
+    signals: Int64_1D  # (uses,): the index of the signal
+    values: Writable[Float32_1D]  # (uses,): its coefficient
 
 
 @kernel
 def update_atoms(
     queue: Queue, residuals: Writable[Float32_2D], atoms: Writable[Float32_2D], uses_by_atom: AtomUses
 ) -> None:
-    """Refit each atom and its coefficients in turn, by one power step towards the best rank-one fit.
+    """Refit each atom and its coefficients in turn, by one power iteration towards the best rank-one fit.
 
-    ``residuals`` come in as the signals. Each atom sees the earlier ones' changes, so there is one tile.
+    ``residuals``, ``(signals, dimension)``, holds the signals on entry. ``atoms`` is ``(atoms, dimension)``, and
+    the dimension is padded to a multiple of ``LANES``. Each atom depends on the earlier ones, so there is one
+    tile.
     """
     fresh = floats(1, atoms.shape[1])
     for _ in claim(queue):
@@ -57,8 +59,9 @@ def update_atoms(
 
 
 class Coding(NamedTuple):
-    # (rounds, positions). Each round codes its patch less the previous round's estimate, so a
-    # first plane y and later ones y + x share the patches' disagreement with the image x.
+    # (rounds, positions). Plain coding has one round, of the noisy plane y. For patch disagreement, later planes
+    # are y + x, where x is an earlier round's result. Each round codes a patch less its previous estimate, which
+    # gives y less the patch's disagreement with x.
     planes: Float32_2D
     dictionary: Dictionary
     stop: StopRule
@@ -68,7 +71,7 @@ class Coding(NamedTuple):
 def _approximate(
     patches: np.ndarray, coding: Coding, work: Workspace, rows: np.ndarray, correlations: np.ndarray
 ) -> None:
-    """Replace a bundle of mean-free patches with their sparse approximations."""
+    """Replace ``LANES`` gathered patches of zero mean with their sparse approximations."""
     dictionary, pixels, squares = coding.dictionary, len(coding.dictionary.transposed), splat(0.0)
     for i in range(pixels):
         squares += load(patches, i * LANES) * load(patches, i * LANES)
@@ -93,7 +96,8 @@ def _approximate(
                     residual -= load(dictionary.atoms, (work.chosen[i], at)) * work.values[0, i]
                 store(rows, (row, at), residual)
                 squares += residual * residual
-            # If the atoms ran out first, what is left is more than noise, and only noise's share is removed.
+            # If the atom limit came first, the residual holds detail too, so remove only as much as noise
+            # explains.
             share = np.float32(min(1.0, np.sqrt(coding.stop.error / total(squares))))
             for i in range(pixels):
                 patches[i * LANES + lane] -= share * rows[row, i]
@@ -101,18 +105,15 @@ def _approximate(
 
 
 @kernel
-def code_patches(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, sums: Sums) -> None:
+def code_patches(queue: Queue, tiles: Tiles, groups: Groups, coding: Coding, sums: Sums) -> None:
     """Add the sparse approximation of every reference patch of one plane to ``sums``."""
-    cursor, work, pixels = (
-        new_cursor(groups.grid),
-        new_workspace(coding.dictionary, coding.stop, 1),
-        groups.grid.patch**2,
-    )
+    cursor, pixels = new_cursor(groups.grid), groups.grid.patch**2
+    work = new_workspace(coding.dictionary, coding.stop, 1)
     patches, previous = PatchBuffer(floats(pixels * LANES), 0, LANES), floats(pixels * LANES)
     rows = floats(LANES + 1, coding.dictionary.atoms.shape[1])
     correlations = floats(LANES, len(coding.dictionary.gram))
     for tile in claim(queue):
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             select_members(cursor, groups, row, tiles[tile, 2], 0)
             for iteration in range(len(coding.planes)):
                 for at in range(0, len(previous) if iteration else 0, LANES):

@@ -12,16 +12,15 @@ from ..aggregation.patches import (
 )
 from ..algebra.matrices import new_matrix
 from ..algebra.product import add_multiple, dot, product
-from ..layout import Groups, Sums
+from ..layout import Groups, Sums, Tiles, tile_rows
 from ..policy import Queue, claim, kernel
-from ..signatures import Int64_2D
 from ..simd import LANES, floats, load, store
 from .ksvd import Coding
 from .omp import new_workspace, pursue
 
 
 @kernel
-def code_groups(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, sums: Sums) -> None:
+def code_groups(queue: Queue, tiles: Tiles, groups: Groups, coding: Coding, sums: Sums) -> None:
     """Add the approximation of every group of one plane to ``sums``. Groups that need fewer atoms weigh more."""
     (plane, dictionary, stop), size, pixels = coding, groups.size, groups.grid.patch**2
     cursor, work, group = (
@@ -32,7 +31,7 @@ def code_groups(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, s
     rows, correlations = floats(size, dictionary.atoms.shape[1]), floats(size, len(dictionary.gram))
     means, weights = floats(size, LANES), floats(LANES)
     for tile in claim(queue):
-        for row in range(tiles[tile, 0], tiles[tile, 0] + tiles[tile, 1]):
+        for row in tile_rows(tiles, tile):
             place = (row, tiles[tile, 2])
             gather_group(plane, cursor, groups, place, group)
             for rank in range(size):
@@ -49,10 +48,9 @@ def code_groups(queue: Queue, tiles: Int64_2D, groups: Groups, coding: Coding, s
                     for i in range(count):
                         add_multiple(rows, rank, dictionary.atoms, work.chosen[i], -work.values[rank, i])
                     left += dot(rows, rank, rows, rank)
-                share, weights[lane] = (
-                    np.float32(min(1.0, np.sqrt(stop.error / left))),
-                    1 / (1 + count),
-                )  # as in K-SVD
+                # As in K-SVD, remove only as much of the residual as noise explains.
+                share = np.float32(min(1.0, np.sqrt(stop.error / left)))
+                weights[lane] = 1 / (1 + count)
                 for rank in range(size):
                     for i in range(pixels):
                         group.values[np.uintp(rank * group.down + i * LANES + lane)] -= share * rows[rank, i]

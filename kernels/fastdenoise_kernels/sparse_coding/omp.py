@@ -1,7 +1,7 @@
-"""Batch orthogonal matching pursuit, with lanes across atoms.
+"""Batch orthogonal matching pursuit (OMP), with atoms across the lanes. Signals may be in any units.
 
-Each step takes the atom that most lowers the residual after refitting (the order-recursive rule). The
-residual itself is never formed: its correlations with the atoms are updated from the Gram matrix.
+Each step takes the atom that most lowers the residual after refitting (the order-recursive rule). The residual
+itself is never formed: its correlations with the atoms are updated from the Gram matrix.
 """
 
 from typing import Any, NamedTuple
@@ -15,28 +15,28 @@ from ..simd import LANES, floats, key_max, load, make_key, peak_index, select, s
 
 SIGNALS_PER_TILE = 256
 BATCH = 32
-_LEAST_NORM = 1e-5  # squared; an atom with less outside the chosen span adds only rounding error
+_LEAST_NORM = 1e-5  # squared: an atom this near the span of the chosen ones would add only rounding error
 _LEAST_GAIN = 1e-10  # of the signal's energy
 
 
 class Dictionary(NamedTuple):
-    """Unit or zero atoms. Zero ones pad their count to a multiple of ``product.WIDTH``."""
+    """Atoms of unit norm, followed by zero atoms that pad their count to a multiple of ``product.WIDTH``."""
 
-    atoms: Float32_2D  # (count, dimension, padded to whole vectors)
+    atoms: Float32_2D  # (count, dimension padded to a multiple of LANES)
     transposed: Float32_2D  # (dimension, count)
-    gram: Float32_2D  # (count, count)
+    gram: Float32_2D  # (count, count): the atoms' inner products
 
 
 class StopRule(NamedTuple):
-    atoms: int
-    error: float  # the squared residual that is small enough
+    atoms: int  # the most that a signal may take
+    error: float  # the squared norm of the residual that is small enough
 
 
 class Workspace(NamedTuple):
-    basis: np.ndarray  # each atom's component along the orthonormalised chosen ones
-    norms: np.ndarray  # each atom's squared norm outside their span
-    chosen: np.ndarray
-    values: np.ndarray
+    basis: np.ndarray  # (most atoms, count): each atom's components along the orthonormalised chosen atoms
+    norms: np.ndarray  # (count,): each atom's squared norm outside their span
+    chosen: np.ndarray  # int64 (most atoms,): the indices of the chosen atoms
+    values: np.ndarray  # (signals, most atoms): their coefficients
 
 
 @allocator
@@ -54,10 +54,8 @@ def _best_atom(correlations: np.ndarray, rows: range, norms: np.ndarray) -> int:
     while index_mask < len(norms) - 1:
         index_mask = 2 * index_mask + 1
     for at in range(0, len(norms), LANES):
-        squares, norm = (
-            load(correlations, (rows.start, at)) * load(correlations, (rows.start, at)),
-            load(norms, at),
-        )
+        first, norm = load(correlations, (rows.start, at)), load(norms, at)
+        squares = first * first
         for row in range(rows.start + 1, rows.stop):
             squares += load(correlations, (row, at)) * load(correlations, (row, at))
         best = key_max(best, make_key(select(norm > _LEAST_NORM, squares / norm, 0.0), at, index_mask))
@@ -68,8 +66,11 @@ def _best_atom(correlations: np.ndarray, rows: range, norms: np.ndarray) -> int:
 def pursue(
     correlations: np.ndarray, first: int, energy: Any, gram: np.ndarray, stop: StopRule, work: Workspace
 ) -> int:
-    """Code ``len(work.values)`` signals with one set of atoms, from their total energy and their rows of
-    ``correlations``, which start at ``first`` and are spoiled. Returns how many atoms ``work`` then holds."""
+    """Code ``len(work.values)`` signals with one set of atoms. Returns how many atoms ``work`` then holds.
+
+    The signals' inner products with the atoms are the rows of ``correlations`` from ``first`` on, which are
+    overwritten. ``energy`` is the sum of their squared norms.
+    """
     basis, norms, chosen, values = work
     for at in range(0, len(norms), LANES):
         store(norms, at, 1.0)
@@ -95,7 +96,7 @@ def pursue(
         chosen[count], norms[atom] = atom, 0
         error -= gain
         count += 1
-    for signal in range(signals):
+    for signal in range(signals):  # back-substitute, from the orthonormal basis to the atoms
         for i in range(count - 1, -1, -1):
             value = values[signal, i]
             for later in range(i + 1, count):
@@ -105,16 +106,16 @@ def pursue(
 
 
 class Codes(NamedTuple):
-    counts: Writable[Int32_1D]  # (signals,)
-    atoms: Writable[Int32_2D]  # (tiles, room for every signal's most): a tile's codes, end to end
-    values: Writable[Float32_2D]  # likewise
+    counts: Writable[Int32_1D]  # (signals,): how many atoms each took
+    atoms: Writable[Int32_2D]  # (tiles, SIGNALS_PER_TILE * most atoms): a tile's atom indices, end to end
+    values: Writable[Float32_2D]  # likewise: their coefficients
 
 
 @kernel
 def code_signals(
     queue: Queue, signals: Float32_2D, dictionary: Dictionary, stop: StopRule, codes: Codes
 ) -> None:
-    """Code each row of ``signals``."""
+    """Fill ``codes`` for ``(signals, dimension)`` signals. A tile is ``SIGNALS_PER_TILE`` of them."""
     work, dimension = new_workspace(dictionary, stop, 1), signals.shape[1]
     batch, correlations = floats(BATCH, dictionary.atoms.shape[1]), floats(BATCH, len(dictionary.gram))
     energies, owners = floats(BATCH), np.empty(BATCH, np.int64)
@@ -138,9 +139,7 @@ def code_signals(
                     count = pursue(correlations, row, energies[row], dictionary.gram, stop, work)
                     codes.counts[owners[row]] = count
                     for i in range(count):
-                        codes.atoms[tile, used + i], codes.values[tile, used + i] = (
-                            work.chosen[i],
-                            work.values[0, i],
-                        )
+                        codes.atoms[tile, used + i] = work.chosen[i]
+                        codes.values[tile, used + i] = work.values[0, i]
                     used += count
                 waiting = 0
