@@ -27,16 +27,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarra
 
 @dataclass(frozen=True)
 class Canvas:
-    """The geometry of padded planes, which are float32 ``(channels, positions)``."""
+    """The geometry of padded planes: float32 ``(channels, positions)``, with each channel flattened."""
 
-    height: int
+    height: int  # of the image, in pixels, like the next
     width: int
-    margin: int
-    stride: int
+    margin: int  # pixels of padding on each side; the right has more
+    stride: int  # positions from one row to the next
 
     @classmethod
     def around(cls, planes: np.ndarray, reach: int, step: int = 1) -> "Canvas":
-        """Room to touch ``reach`` pixels past the planes, and for a last bundle of lanes ``step`` apart."""
+        """A canvas with room to read ``reach`` pixels past the image, for ``LANES`` patches ``step`` apart."""
         height, width = planes.shape[-2:]
         margin = reach + step
         lines = math.ceil((width + 2 * margin + (kernels.simd.LANES + 1) * step) / _CACHE_LINE_FLOATS)
@@ -45,7 +45,7 @@ class Canvas:
 
     def pixels(self, patch_size: int = 1) -> Any:
         """The grid with a reference at every pixel."""
-        return kernels.groups.Grid(self.position(0, 0), self.stride, 1, patch_size, self.width)
+        return kernels.layout.Grid(self.position(0, 0), self.stride, 1, patch_size, self.width)
 
     def position(self, y: int, x: int) -> int:
         return (self.margin + y) * self.stride + self.margin + x
@@ -56,11 +56,11 @@ class Canvas:
 
     @property
     def _tiles(self) -> int:
-        return math.ceil(self._rows / kernels.canvas.ROWS_PER_TILE)
+        return math.ceil(self._rows / kernels.padding.ROWS_PER_TILE)
 
     def zeros(self, channels: int) -> np.ndarray:
         padded = aligned_empty((channels, self._rows * self.stride))
-        kernels.canvas.clear(self._tiles, padded, self.stride)
+        kernels.padding.clear(self._tiles, padded, self.stride)
         return padded
 
     def crop(self, padded: np.ndarray) -> np.ndarray:
@@ -71,19 +71,18 @@ class Canvas:
     def pad(self, planes: np.ndarray) -> np.ndarray:
         flat = np.require(planes, np.float32, ["C", "ALIGNED"]).reshape(len(planes), -1)
         padded, pixels = aligned_empty((len(planes), self._rows * self.stride)), self.pixels()
-        kernels.canvas.extend(
-            self._tiles, flat, pixels._replace(origin=0, stride=self.width), self.height, padded, pixels
-        )
+        unpadded = pixels._replace(origin=0, stride=self.width)
+        kernels.padding.extend(self._tiles, flat, unpadded, self.height, padded, pixels)
         return padded
 
     def mirror(self, padded: np.ndarray) -> np.ndarray:
         """Rewrite the margins from the image, in place."""
-        kernels.canvas.extend(self._tiles, padded, self.pixels(), self.height, padded, self.pixels())
+        kernels.padding.extend(self._tiles, padded, self.pixels(), self.height, padded, self.pixels())
         return padded
 
 
 def padded_copy(matrix: np.ndarray, row_multiple: int, column_multiple: int) -> np.ndarray:
-    """An aligned float32 copy, grown with zeros to whole multiples."""
+    """An aligned float32 copy, padded with zeros to multiples of these numbers of rows and columns."""
     rows, columns = matrix.shape
     copy = aligned_zeros((rows + -rows % row_multiple, columns + -columns % column_multiple))
     copy[:rows, :columns] = matrix

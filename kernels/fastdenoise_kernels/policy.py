@@ -1,8 +1,8 @@
 """How kernels are compiled and launched. No other module calls ``njit``.
 
 A kernel is a serial ``nogil`` worker that claims tiles from a queue until none is left. The loop in
-`driver` starts it on every thread. Tiles of one launch write to disjoint memory, so the result
-does not depend on who claims which.
+`runtime.driver` starts it on every thread. Tiles of one launch write to disjoint memory, so the result does not
+depend on which thread claims which.
 """
 
 import contextlib
@@ -24,10 +24,11 @@ from numba.core import imputils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from . import cache, driver, linking, signatures
+from . import signatures
+from .runtime import cache, driver, linking
 
 Queue: TypeAlias = signatures.Writable[signatures.Int64_1D]
-"""The next tile to claim and the first one not to."""
+"""``(2,)``: the next tile to claim, and the tile at which to stop."""
 _P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -49,7 +50,7 @@ def check_stop() -> None:
 
 
 def inline(function: _F) -> _F:
-    """Compile a small helper into its callers. It counts no references, so it cannot allocate or return arrays."""
+    """Compile a small helper into its callers. Reference counting is off, so it cannot allocate or return arrays."""
     return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_FLAGS)(function)
 
 
@@ -63,14 +64,14 @@ def allocator(function: _F) -> _F:
     return njit(forceinline=False, no_cpython_wrapper=True, _nrt=True, **_FLAGS)(function)
 
 
-class _TicketsType(types.SimpleIteratorType):
+class _TileIterator(types.SimpleIteratorType):
     def __init__(self) -> None:
-        super().__init__("tickets", types.int64)
+        super().__init__("tile_iterator", types.int64)
 
 
-@register_model(_TicketsType)
-class _TicketsModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _TicketsType) -> None:
+@register_model(_TileIterator)
+class _TileIteratorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _TileIterator) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
@@ -81,12 +82,12 @@ def claim(_: Any, queue: Any) -> Any:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return context.make_array(queue)(context, builder, args[0]).data
 
-    return _TicketsType()(queue), emit
+    return _TileIterator()(queue), emit
 
 
-@lower_builtin("iternext", _TicketsType)
+@lower_builtin("iternext", _TileIterator)
 @imputils.iternext_impl(imputils.RefType.UNTRACKED)
-def _next_ticket(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
+def _next_tile(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
     tile = builder.atomic_rmw("add", args[0], _WORD(1), "monotonic")
     result.set_valid(builder.icmp_signed("<", tile, builder.load(builder.gep(args[0], [_WORD(1)]))))
     result.yield_(tile)
@@ -100,7 +101,7 @@ def _openmp_is_running() -> bool:
 
 
 class _Pool:
-    """Numba's thread pool, which survives neither two callers (workqueue) nor a fork (OpenMP)."""
+    """Guards Numba's thread pool, which breaks under two callers at once (workqueue) or after a fork (OpenMP)."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -113,14 +114,14 @@ class _Pool:
 
     @contextlib.contextmanager
     def borrow(self, wanted: int) -> Iterator[int]:
-        """Yield how many threads the caller may use. With one it must keep away from the pool."""
+        """Yield how many threads the caller may use. If that is 1, it must not use the pool."""
         if wanted == 1 or self.inherited or not (lock := self.lock).acquire(blocking=False):
             yield 1
             return
         try:
             start_method = multiprocessing.get_start_method(allow_none=True)
             before = numba.get_num_threads()
-            if start_method is None:  # starting the pool fixed it
+            if start_method is None:  # starting the pool set a start method, so leave it open again
                 multiprocessing.set_start_method(None, force=True)
             count = min(wanted, numba.config.NUMBA_NUM_THREADS if threads.get() else before)
             numba.set_num_threads(count)

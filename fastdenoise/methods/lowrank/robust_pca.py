@@ -16,16 +16,19 @@ from .wnnm import Effort, schedule
 
 _FIRST_LIMITS, _LATER_LIMITS = (3.0, 1.0), (2.7, 0.5)
 _ROUNDS = 4
-_EFFORT = Effort(4, 20, 4, lighter=True)
+_EFFORT = Effort(4, 20, 4, small_groups=True)
 
 
 def _impulses(residual: np.ndarray, least: float, texture: float) -> np.ndarray:
-    """Where a pixel is further from the estimate than the noise and the misfit around it explain."""
+    """Mark pixels whose residual is larger than the noise and their neighbours' residuals explain.
+
+    ``least`` is the threshold in sigmas for one flat channel. ``texture`` raises it where the neighbours fit
+    badly.
+    """
     size = np.sqrt(np.einsum("cyx,cyx->yx", residual, residual))
     typical = scipy.ndimage.median_filter(size, 3)
-    return size > least + math.sqrt(len(residual)) - 1 + texture * np.maximum(
-        typical - math.sqrt(len(residual)), 0
-    )
+    noise = math.sqrt(len(residual))
+    return size > least + noise - 1 + texture * np.maximum(typical - noise, 0)
 
 
 @public
@@ -62,8 +65,8 @@ def robust_pca(
 
         def apply(planes: np.ndarray) -> np.ndarray:
             estimate = scipy.ndimage.median_filter(planes, (1, 3, 3))
-            for turn in progress.steps(range(rounds)):
-                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if turn else _FIRST_LIMITS))
+            for iteration in progress.steps(range(rounds)):
+                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if iteration else _FIRST_LIMITS))
                 estimate = low_rank.apply(np.where(sparse, estimate, planes))
             return estimate
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ... import options
 from ...arrays.sampling import excerpt, scatter
 from ...engines import wavelets
-from ...engines.convolution import box, correlate
+from ...engines.convolution import box_taps, correlate
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
 from ...plan import ImageStats, Plan
@@ -19,9 +19,9 @@ from ...sparse.convex import soft
 _SHRINKAGES = ("wiener", "hard", "soft")
 _SAMPLE_PIXELS, _SAMPLE_COEFFICIENTS = 1 << 17, 1 << 14
 _MOST_TAPS = 20
-_LOCAL_NOISE = 1.3  # a little more than the truth, as local variances scatter
+_LOCAL_NOISE = 1.3  # the noise variance assumed: over 1, as local estimates of variance are noisy
 _LOCAL_RADIUS = 4
-_SMOOTHING = 0.4  # of the noise: the width over which a hard threshold's jump is averaged
+_SMOOTHING = 0.4  # in sigmas: the width over which SURE averages a hard threshold's jump
 _CANDIDATES = np.linspace(0.1, 5, 50)
 
 
@@ -34,16 +34,16 @@ def _sure(values: np.ndarray, hard: bool) -> float:
 
 def _bayes(values: np.ndarray, hard: bool) -> float:
     limit = max(float(np.mean(values**2)) - 1, 1e-4) ** -0.5
-    return min(limit + 2 * min(limit, 1), 5) if hard else limit  # a hard threshold does best further out
+    return min(limit + 2 * min(limit, 1), 5) if hard else limit  # a hard threshold should be higher
 
 
 def _cross_validated(values: np.ndarray, hard: bool) -> float:
     removed = np.minimum(values**2, _CANDIDATES[:, None] ** 2).mean(1)
     zeros = (abs(values) <= _CANDIDATES[:, None]).mean(1)
     usable = zeros > 0.2  # with few zeros the score is erratic
-    limit = (
-        float(_CANDIDATES[usable][(removed[usable] / zeros[usable] ** 2).argmin()]) if usable.any() else 0.0
-    )
+    if not usable.any():
+        return 0.0
+    limit = float(_CANDIDATES[usable][(removed[usable] / zeros[usable] ** 2).argmin()])
     return min(2 * limit, 4) if hard else limit
 
 
@@ -56,9 +56,8 @@ THRESHOLDS: dict[str, Callable[[np.ndarray, bool], float]] = {
 
 
 def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
-    energy = correlate(
-        (band * band)[None], box(min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2)
-    )[0]
+    radius = min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2
+    energy = correlate((band * band)[None], box_taps(radius))[0]
     gain = np.divide(-_LOCAL_NOISE, np.maximum(energy, _LOCAL_NOISE))
     gain += 1
     gain *= band
@@ -66,8 +65,8 @@ def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
 
 
 def _thresholding(
-    sample: np.ndarray, transform: Callable[[np.ndarray, wavelets.Edit], Any], rule: str, hard: bool
-) -> wavelets.Edit:
+    sample: np.ndarray, transform: Callable[[np.ndarray, wavelets.BandFilter], Any], rule: str, hard: bool
+) -> wavelets.BandFilter:
     limits = {}
 
     def measure(number: int, band: np.ndarray, _: int) -> np.ndarray:
@@ -137,19 +136,21 @@ def wavelet(
     filters, depth = _orthogonal(basis), options.integer("levels", levels, 1, 6)
     engine = wavelets.decimated if options.flag("decimated", decimated) else wavelets.undecimated
 
-    def transform(plane: np.ndarray, edit: wavelets.Edit) -> np.ndarray:
-        return engine(plane, filters, depth, edit)
+    def transform(plane: np.ndarray, band_filter: wavelets.BandFilter) -> np.ndarray:
+        return engine(plane, filters, depth, band_filter)
 
     def plan(stats: ImageStats) -> Plan:
-        edits: list[wavelets.Edit] = [_local_wiener] * stats.channels
+        band_filters: list[wavelets.BandFilter] = [_local_wiener] * stats.channels
         if kind != "wiener":
-            edits = [
+            band_filters = [
                 _thresholding(plane, transform, rule, kind == "hard")
                 for plane in excerpt(stats.sample, _SAMPLE_PIXELS)
             ]
         halo = wavelets.reach(filters, depth) + 2 ** (depth + 1)
         return Plan(
-            lambda planes: np.stack([*map(transform, planes, edits)]), halo, 2**depth if decimated else 1
+            lambda planes: np.stack([*map(transform, planes, band_filters)]),
+            halo,
+            2**depth if decimated else 1,
         )
 
     return run(plan, image, sigma, shared)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ... import options
 from ...engines.algebra import eigh, matmul
-from ...engines.basis import Windows, bases
+from ...engines.basis import BasisWindows, bases
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
@@ -27,7 +27,7 @@ def _orthogonalised(rows: np.ndarray) -> np.ndarray:
 def independent_basis(patches: np.ndarray, iterations: int) -> np.ndarray:
     """Orthonormal rows along which the patches are sparse: symmetric FastICA from their principal axes."""
     (variances,), (axes,) = eigh(matmul(patches.T, patches)[None] / len(patches))
-    # Only axes well above the noise have a shape to learn. The others stay as they are.
+    # Only axes whose variance is well above the noise are rotated. The others stay principal axes.
     strong = int(np.count_nonzero(variances > max(1.5, 1e-4 * variances[0])))
     if strong < 2:
         return axes
@@ -77,7 +77,7 @@ def ica(
     True
     """
     chosen = options.given(patch_size=patch_size, iterations=iterations)
-    windows = Windows(chosen.get("patch_size", _PATCH), _WINDOW, _WINDOW)
+    windows = BasisWindows(chosen.get("patch_size", _PATCH), _WINDOW, _WINDOW)
 
     def learn(plane: np.ndarray) -> Any:
         patches = mean_free(sample_patches(plane[None], windows.patch_size, _TRAINING_PATCHES))

@@ -21,12 +21,15 @@ _MOST_HALO = 64
 
 def minimise(planes: np.ndarray, weights: np.ndarray, iterations: int) -> np.ndarray:
     canvas, channels = Canvas.around(planes, 1), len(planes)
-    noisy, (duals, ahead) = canvas.pad(planes), canvas.zeros(4 * channels).reshape(2, 2, channels, -1)
-    state = kernels.stencils.Variation(noisy, duals, ahead, canvas.pad(planes), weights.astype(np.float32))
-    tiles, grid = math.ceil(canvas.height / kernels.stencils.ROWS), canvas.pixels()
-    for turn in progress.steps(range(iterations)):
-        for momentum in (turn / (turn + 3) if turn < iterations - 1 else 0.0, -1.0):
-            kernels.stencils.total_variation(tiles, state, grid, canvas.height, momentum)
+    noisy = canvas.pad(planes)
+    duals, extrapolated = canvas.zeros(4 * channels).reshape(2, 2, channels, -1)
+    module = kernels.local_filters.total_variation
+    state = module.DualState(noisy, duals, extrapolated, canvas.pad(planes), weights.astype(np.float32))
+    tiles, grid = math.ceil(canvas.height / module.ROWS_PER_TILE), canvas.pixels()
+    for iteration in progress.steps(range(iterations)):
+        momentum = iteration / (iteration + 3) if iteration < iterations - 1 else 0.0
+        module.half_step(tiles, state, grid, canvas.height, momentum)  # the duals
+        module.half_step(tiles, state, grid, canvas.height, -1.0)  # the estimate
     return canvas.crop(state.estimate)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 import fastdenoise_kernels as kernels
@@ -23,25 +24,23 @@ from ...plan import TYPICAL_CONTRAST
 _NEGLIGIBLE = 0.05  # of the noise's variance: weaker axes are dropped
 _TRAINING_NOISE = 2.0  # variance; it keeps components from modelling the rounding of flat areas
 _PATCHES_PER_COMPONENT = 1500
-_MEMORY = 0.6  # the share of its statistics that a component keeps from one batch to the next
+_MEMORY = 0.6  # the share of its running sums that a component keeps from one batch to the next
 _MOST_COMPONENTS = 1024
 
 
 @dataclass(frozen=True)
-class Spectra:
-    """A mixture by its components' eigenpairs."""
+class EigenMixture:
+    """A Gaussian mixture, with each covariance as its eigenvalues and eigenvectors."""
 
-    weights: np.ndarray
-    variances: np.ndarray
-    axes: np.ndarray  # padded for the kernel
+    weights: np.ndarray  # (components,)
+    variances: np.ndarray  # (components, pixels), largest first
+    axes: np.ndarray  # (components, pixels, pixels padded to a multiple of LANES)
 
     @classmethod
-    def of(cls, prior: Mapping[str, ArrayLike]) -> "Spectra":
+    def of(cls, prior: Mapping[str, ArrayLike]) -> "EigenMixture":
         try:
-            weights, covariances = (
-                np.asarray(prior["weights"], float),
-                np.asarray(prior["covariances"], float),
-            )
+            weights = np.asarray(prior["weights"], float)
+            covariances = np.asarray(prior["covariances"], float)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise TypeError(
                 'prior must map "weights" and "covariances" to arrays, as fit_mixture\'s result does'
@@ -51,12 +50,8 @@ class Spectra:
             raise ValueError(
                 f"prior needs a covariance of square patches per weight, not shape {covariances.shape}"
             )
-        if weights.ndim != 1 or not (
-            np.isfinite(covariances).all()
-            and np.isfinite(weights).all()
-            and weights.size
-            and (weights > 0).all()
-        ):
+        finite = np.isfinite(covariances).all() and np.isfinite(weights).all()
+        if weights.ndim != 1 or not (finite and weights.size and (weights > 0).all()):
             raise ValueError("prior must be finite, with a row of positive weights")
         variances, axes = eigh(covariances)
         padded = padded_copy(axes.reshape(-1, pixels), 1, kernels.simd.LANES).reshape(len(axes), pixels, -1)
@@ -72,14 +67,16 @@ class Spectra:
         ratios[ratios < _NEGLIGIBLE] = 0
         biases = (2 * np.log(self.weights) - np.log1p(ratios).sum(1)).astype(np.float32)
         gains = (ratios / (1 + ratios)).astype(np.float32)
-        return kernels.mixture.Mixture(self.axes, gains, biases, (ratios > 0).sum(1, dtype=np.int64))
+        return kernels.patch_filters.mixture.Mixture(
+            self.axes, gains, biases, (ratios > 0).sum(1, dtype=np.int64)
+        )
 
     def classify(self, patches: np.ndarray, variance: float) -> np.ndarray:
         width = kernels.algebra.product.WIDTH
         blocks = padded_copy(patches / math.sqrt(variance), width, 1).reshape(-1, width, patches.shape[1])
         columns = padded_copy(blocks.swapaxes(1, 2).reshape(-1, width), 1, 1).reshape(len(blocks), -1, width)
         labels = np.empty((len(blocks), width), np.int32)
-        kernels.mixture.classify(len(blocks), columns, self.under_noise(variance), labels)
+        kernels.patch_filters.mixture.classify(len(blocks), columns, self.under_noise(variance), labels)
         return labels.ravel()[: len(patches)]
 
 
@@ -93,16 +90,13 @@ def _training_planes(
         frames = as_frames(array, axes, channel_axis)
         for index in np.ndindex(frames.shape[:-3]):
             region = Region.guide(frames[index])
-            for plane in np.where(
-                False if region.gaps is None else region.gaps, np.nan, region.values.astype(float)
-            ):
+            gaps = False if region.gaps is None else region.gaps
+            for plane in np.where(gaps, np.nan, region.values.astype(float)):
                 if min(plane.shape) >= side and np.isfinite(plane).any():
                     bulk = plane.clip(*np.nanpercentile(plane, [1, 99]))
                     if contrast := np.nanstd(bulk):
-                        scaled = ((plane - np.nanmean(bulk)) * (TYPICAL_CONTRAST / contrast)).astype(
-                            np.float32
-                        )
-                        views.append(np.lib.stride_tricks.sliding_window_view(scaled, (side, side)))
+                        scaled = (plane - np.nanmean(bulk)) * (TYPICAL_CONTRAST / contrast)
+                        views.append(sliding_window_view(scaled.astype(np.float32), (side, side)))
     return views
 
 
@@ -170,7 +164,7 @@ def fit_mixture(
             if len(patches) == 0:
                 raise ValueError(f"images hold no whole, non-constant {patch_size}x{patch_size} patch")
             if prior:
-                labels = Spectra.of(prior).classify(patches, _TRAINING_NOISE)
+                labels = EigenMixture.of(prior).classify(patches, _TRAINING_NOISE)
             else:  # start from classes of about equal contrast
                 labels = np.einsum("ij,ij->i", patches, patches).argsort().argsort() * count // len(patches)
             counts = np.bincount(labels, minlength=count)

@@ -1,8 +1,18 @@
-"""Ridge systems, one to a lane."""
+"""Solve ``(gram + ridge I) x = b`` by Cholesky factorisation, for a separate system in each lane."""
 
 from ..policy import routine
 from ..simd import Vec, maximum, sqrt
-from .matrices import Matrix, four_from, get, get_column, less_multiple, put, put_column, scaled, transposed
+from .matrices import (
+    Matrix,
+    four_from,
+    get,
+    get_column,
+    put,
+    put_column,
+    scaled,
+    subtract_multiple,
+    transposed,
+)
 
 
 @routine
@@ -11,7 +21,7 @@ def _substitute(factor: Matrix, sides: Matrix, rows: tuple[int, int, int, int], 
     for i in order:
         values = get_column(sides, rows, i)
         for k in range(order.start, i, order.step):
-            values = less_multiple(values, get_column(sides, rows, k), get(factor, i, k))
+            values = subtract_multiple(values, get_column(sides, rows, k), get(factor, i, k))
         put_column(sides, rows, i, scaled(values, get(factor, i, i)))
 
 
@@ -24,13 +34,13 @@ def factorise(gram: Matrix, ridge: Vec) -> None:
         pivot = get(gram, i, i) + ridge
         for k in range(i):
             pivot -= get(gram, i, k) * get(gram, i, k)
-        scale = 1.0 / sqrt(maximum(pivot, ridge))  # exact pivots are never smaller
+        scale = 1.0 / sqrt(maximum(pivot, ridge))  # only rounding could make a pivot less than the ridge
         put(gram, i, i, scale)
         for first in range(i + 1, size, 4):
             rows = four_from(first, size)
             values = get_column(transposed(gram), rows, i)
             for k in range(i):
-                values = less_multiple(values, get_column(gram, rows, k), get(gram, i, k))
+                values = subtract_multiple(values, get_column(gram, rows, k), get(gram, i, k))
             put_column(gram, rows, i, scaled(values, scale))
             put_column(transposed(gram), rows, i, scaled(values, scale))
 
