@@ -8,12 +8,14 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 _T = TypeVar("_T")
 _FAINT_LEVEL = 2.0
+Fitted: TypeAlias = dict[str, Any]
+"""A method's fitted values, as literals that ``scripts/tune.py`` rewrites. Numeric keys are `ImageStats.level`."""
 TYPICAL_CONTRAST = 50.0
 """The standard deviation of a 0..255 photograph."""
 

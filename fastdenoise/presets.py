@@ -14,8 +14,15 @@ from .methods.lowrank.wnnm import Effort, schedule
 from .methods.statistical.epll import plan_epll
 from .noise import Sigma
 from .pipeline import Shared, public, run
-from .plan import ImageStats, Plan, Planner
+from .plan import Fitted, ImageStats, Plan, Planner
 from .points import with_point_refit
+
+FITTED: Fitted = {
+    "high": 0.7,  # the share of the low-rank method beside BM3D
+    "high_if_camera": 0.45,  # a camera's sigma is overstated, which suits BM3D and not that method
+    "best_pilot": (0.2, 0.28),  # the shares of small patches and of EPLL beside the usual low-rank method
+    "best": (0.2, 0.2),  # the shares of the ridge mix and of BM3D's Wiener stage beside the pilot
+}
 
 Quality: TypeAlias = Literal["fast", "balanced", "high", "best"]
 _Blend: TypeAlias = Sequence[tuple[float, Planner]]
@@ -41,8 +48,7 @@ def _blend(stats: ImageStats, parts: _Blend) -> Plan:
 def _high(stats: ImageStats) -> Plan:
     if stats.coarse:
         return plan_bm3d(stats)
-    # For a camera's noise, sigma is overstated. That suits BM3D, but the low-rank method then smooths too much.
-    share = 0.45 if stats.smooth_colour else 0.7
+    share = FITTED["high_if_camera" if stats.smooth_colour else "high"]
     return _blend(stats, [(share, _low_rank(Effort(5, 20, 4, small_groups=True))), (1 - share, plan_bm3d)])
 
 
@@ -50,16 +56,15 @@ def _best(stats: ImageStats) -> Plan:
     if stats.coarse:
         return plan_bm3d(stats)
     fine = _low_rank(Effort(3, 12, 6), patch_size=4 if stats.channels == 1 else 3, group_size=32)
-    first = _blend(
-        stats,
-        [(0.52, _low_rank(Effort(4, 32, 8))), (0.2, fine), (0.28, functools.partial(plan_epll, step=3))],
-    )
-    second = _blend(stats, [(0.2, plan_ridge), (0.2, plan_bm3d)])
+    (of_fine, of_epll), (of_ridge, of_bm3d) = FITTED["best_pilot"], FITTED["best"]
+    usual, epll = _low_rank(Effort(4, 32, 8)), functools.partial(plan_epll, step=3)
+    first = _blend(stats, [(1 - of_fine - of_epll, usual), (of_fine, fine), (of_epll, epll)])
+    second = _blend(stats, [(of_ridge, plan_ridge), (of_bm3d, plan_bm3d)])
 
     def apply(planes: np.ndarray) -> np.ndarray:
         pilot = first.apply(planes)
         with progress.paused():
-            return 0.6 * pilot + second.apply(planes, pilot)
+            return (1 - of_ridge - of_bm3d) * pilot + second.apply(planes, pilot)
 
     return Plan.covering(apply, [first, second])
 

@@ -32,7 +32,7 @@ def test_a_stage_agrees_with_the_reference(size, wiener):
             groups,
             levels,
             variance,
-            bm3d._taper(),
+            bm3d._taper(bm3d.FITTED["kaiser_beta"]),
             stage.member_weights,
             MEMBER_VARIANCE_WEIGHT,
         )

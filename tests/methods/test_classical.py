@@ -170,8 +170,8 @@ def test_sapca_agrees_with_the_reference(wiener):
             np.array([patch(pad(image), corner, 7) for corner in corners]) for image in (planes, pilot)
         )
         mean = guides.mean(0)
-        shape = (((np.indices((7, 7)) - 3) ** 2).sum(0) <= bm3d_sapca._CORE) | (
-            abs(mean - mean[3, 3]) < bm3d_sapca._TOLERANCE
+        shape = (((np.indices((7, 7)) - 3) ** 2).sum(0) <= bm3d_sapca.FITTED["core_radius_squared"]) | (
+            abs(mean - mean[3, 3]) < bm3d_sapca.FITTED["shape_tolerance"]
         )
         rows, guides = (((group - mean.mean()) * shape).reshape(8, -1) for group in (rows, guides))
         values, axes = np.linalg.eigh(guides.T @ guides)

@@ -25,7 +25,7 @@ COSTS = {
 @pytest.mark.parametrize("value", [1.4, 1.8, 2.5, 4, 9])
 def test_a_rule_is_its_penaltys_proximal_map(name, value):
     best = X[((X - value) ** 2 / 2 + COSTS[name]).argmin()]
-    assert value * gsv.PENALTIES[name][0](np.array(1 / value)) == pytest.approx(best, abs=1e-3)
+    assert value * gsv.PENALTIES[name](np.array(1 / value)) == pytest.approx(best, abs=1e-3)
 
 
 def test_admm_reaches_the_energys_minimum():

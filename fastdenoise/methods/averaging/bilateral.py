@@ -9,10 +9,15 @@ from ... import options
 from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats
+from ...plan import Fitted, ImageStats
 
-_WIDTHS = {2.0: 0.7, 10.0: 1.2, 25.0: 1.7, 50.0: 2.1, 100.0: 2.8}
-_BANDWIDTHS = {2.0: 7.0, 10.0: 11.0, 25.0: 17.0, 50.0: 28.0}
+FITTED: Fitted = {
+    # Of the weights by distance, in pixels.
+    "width": {2.0: 0.7, 10.0: 1.2, 25.0: 1.7, 50.0: 2.1, 100.0: 2.8},
+    # Of the weights by difference, in noise variances.
+    "bandwidth": {2.0: 7.0, 10.0: 11.0, 25.0: 17.0, 50.0: 28.0},
+}
+
 _WIDTHS_PER_RADIUS = 1.8
 
 
@@ -50,8 +55,10 @@ def bilateral(
     fixed = None if width is None else options.real("width", width, 0.3, 8)
 
     def weights(stats: ImageStats, guide_channels: int) -> Weights:
-        spatial_sigma = fixed or stats.blend(_WIDTHS)
+        spatial_sigma = fixed or stats.blend(FITTED["width"])
         radius = chosen.get("search_radius", round(_WIDTHS_PER_RADIUS * spatial_sigma))
-        return Weights(1, radius, guide_channels, stats.blend(_BANDWIDTHS), spatial_sigma=spatial_sigma)
+        return Weights(
+            1, radius, guide_channels, stats.blend(FITTED["bandwidth"]), spatial_sigma=spatial_sigma
+        )
 
     return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

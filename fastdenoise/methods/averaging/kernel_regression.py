@@ -13,12 +13,18 @@ from ...engines.canvas import Canvas
 from ...engines.convolution import box_taps, correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_BANDWIDTH, _RADIUS, _ITERATIONS = 0.6, 5, 5
-_FIRST_BLUR, _TENSOR_BLUR = 0.3, 1.7
-_MOST_REMOVED = 1.5  # the local mean square that may be removed, in noise variances
-_ROUNDNESS, _FLATNESS = 0.026, 0.003  # regularisers that bound a kernel's elongation and its size
+FITTED: Fitted = {
+    "bandwidth": 0.6,  # the size of the steering kernels
+    "first_blur": 0.3,  # in pixels, before the first slopes are taken
+    "tensor_blur": 1.7,  # in pixels, of the structure tensor
+    "most_removed": 1.5,  # the local mean square that may be removed, in noise variances
+    "roundness": 0.026,  # bounds a kernel's elongation
+    "flatness": 0.003,  # bounds its size
+}
+
+_RADIUS, _ITERATIONS = 5, 5
 
 
 def _shapes(slopes: np.ndarray, bandwidth: float) -> np.ndarray:
@@ -30,11 +36,11 @@ def _shapes(slopes: np.ndarray, bandwidth: float) -> np.ndarray:
     products = np.stack(
         [np.einsum("cyx,cyx->yx", *pair) for pair in ((down, down), (down, across), (across, across))]
     )
-    yy, yx, xx = correlate(products, gaussian_taps(_TENSOR_BLUR)) / len(down)
+    yy, yx, xx = correlate(products, gaussian_taps(FITTED["tensor_blur"])) / len(down)
     mean, gap = (yy + xx) / 2, np.sqrt(((yy - xx) / 2) ** 2 + yx**2) + 1e-12
     strong, weak = np.sqrt(mean + gap), np.sqrt(np.maximum(mean - gap, 0))
-    elongation = (strong + _ROUNDNESS) / (weak + _ROUNDNESS)
-    scale = np.sqrt(strong * weak + _FLATNESS)
+    elongation = (strong + FITTED["roundness"]) / (weak + FITTED["roundness"])
+    scale = np.sqrt(strong * weak + FITTED["flatness"])
     even, odd = (elongation + 1 / elongation) / 2, (elongation - 1 / elongation) / (2 * gap)
     factor = scale / (4 * math.log(2) * bandwidth**2)
     tilt = odd * (yy - xx) / 2
@@ -93,14 +99,14 @@ def kernel_regression(
 
     def plan(stats: ImageStats) -> Plan:
         def smooth(noisy: np.ndarray) -> np.ndarray:
-            blurred = correlate(noisy, gaussian_taps(_FIRST_BLUR))
+            blurred = correlate(noisy, gaussian_taps(FITTED["first_blur"]))
             estimate, slopes = noisy, np.stack(np.gradient(blurred, axis=(1, 2)))
             for _ in progress.steps(range(count)):
-                fitted = regress(estimate, _shapes(slopes, _BANDWIDTH), radius)
+                fitted = regress(estimate, _shapes(slopes, FITTED["bandwidth"]), radius)
                 estimate, slopes = fitted[0], fitted[1:]
             # Where far more than the noise was removed, the detail is finer than a quadratic: give it back.
             removed = noisy - estimate
-            excess = correlate(removed * removed, box_taps(2)) / _MOST_REMOVED
+            excess = correlate(removed * removed, box_taps(2)) / FITTED["most_removed"]
             return noisy - removed / np.maximum(excess, 1)
 
         return Plan(

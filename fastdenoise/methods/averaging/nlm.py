@@ -9,14 +9,18 @@ from ... import options
 from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats
+from ...plan import Fitted, ImageStats
 
-# Tables are keyed by `ImageStats.level`.
+FITTED: Fitted = {
+    # Of the weights by difference, for the default patch size.
+    "bandwidth": {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22},
+    "spatial_sigma": {10.0: 2.1, 25.0: 2.7, 50.0: 3.5},  # of the weights by distance, in pixels
+    "own_weight": {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12},  # of the pixel's own patch
+}
+
+# Sizes trade time for quality, so they are chosen and not fitted. Their keys are `ImageStats.level`.
 _PATCH_SIZES = {7.0: 4, 16.0: 5, 32.0: 6, 45.0: 8, 70.0: 9, 100.0: 10}
 _RADII = {16.0: 4, 35.0: 5, 100.0: 7}
-_BANDWIDTHS = {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22}  # for the default patch size
-_SPATIAL_SIGMAS = {10.0: 2.1, 25.0: 2.7, 50.0: 3.5}
-_OWN_WEIGHTS = {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12}
 _WIDEST_TUNED = 7  # the largest search radius that the tables were tuned for
 _NOISE_DISTANCE = 2.0  # the mean squared difference of two noisy copies of one patch
 
@@ -61,10 +65,10 @@ def nlm(
             side,
             radius,
             guide_channels,
-            bandwidth=stats.blend(_BANDWIDTHS) * usual / side / guide_channels**0.5,
+            bandwidth=stats.blend(FITTED["bandwidth"]) * usual / side / guide_channels**0.5,
             noise_distance=_NOISE_DISTANCE,
-            spatial_sigma=stats.blend(_SPATIAL_SIGMAS) * max(1, radius / _WIDEST_TUNED) ** 0.5,
-            own_weight=stats.blend(_OWN_WEIGHTS),
+            spatial_sigma=stats.blend(FITTED["spatial_sigma"]) * max(1, radius / _WIDEST_TUNED) ** 0.5,
+            own_weight=stats.blend(FITTED["own_weight"]),
         )
 
     return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

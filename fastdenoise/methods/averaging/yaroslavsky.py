@@ -9,10 +9,14 @@ from ... import options
 from ...engines.nlm import Weights, plan_means
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats
+from ...plan import Fitted, ImageStats
+
+FITTED: Fitted = {
+    # Of the weights by difference, in noise variances.
+    "bandwidth": {2.0: 4.0, 10.0: 9.0, 25.0: 13.0, 50.0: 20.0},
+}
 
 _RADII = {15.0: 1, 60.0: 2, 100.0: 3}
-_BANDWIDTHS = {2.0: 4.0, 10.0: 9.0, 25.0: 13.0, 50.0: 20.0}
 
 
 @public
@@ -42,7 +46,10 @@ def yaroslavsky(
 
     def weights(stats: ImageStats, guide_channels: int) -> Weights:
         return Weights(
-            1, chosen.get("search_radius", stats.pick(_RADII)), guide_channels, stats.blend(_BANDWIDTHS)
+            1,
+            chosen.get("search_radius", stats.pick(_RADII)),
+            guide_channels,
+            stats.blend(FITTED["bandwidth"]),
         )
 
     return run(lambda stats: plan_means(stats, weights), image, sigma, shared)

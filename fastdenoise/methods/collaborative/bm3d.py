@@ -16,7 +16,20 @@ from ...engines.groups import Search
 from ...noise import Sigma
 from ...noise.spectrum import coefficient_variances
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
+
+FITTED: Fitted = {
+    # Multiples of sigma at `_RADIAL_FREQUENCIES`, for a group's mean and for its other Haar coefficients. The
+    # paper has a single value, which cannot allow for the noise that overlapping patches share.
+    "threshold_mean": {12.0: (2.8, 2.25, 2.8, 1.9), 40.0: (3.0, 2.5, 3.2, 1.6)},
+    "threshold": {12.0: (2.9, 2.7, 3.1, 2.1), 40.0: (3.15, 2.4, 3.05, 2.15)},
+    "wiener_mean": {12.0: (1.85, 1.2, 0.5, 1.4), 40.0: (2.3, 1.2, 0.5, 2.8)},
+    "wiener": {12.0: (1.05, 0.9, 0.64, 1.4), 40.0: (1.15, 0.9, 0.62, 2.0)},
+    # For each stage, the weights of the nearest, middle and furthest member, where the reference's is 1. Matching
+    # favours patches whose noise resembles the reference's, so its own estimate keeps the most noise.
+    "member_weights": ((1.6, 1.0, 1.0), (3.1, 1.0, 0.7)),
+    "kaiser_beta": 2.5,  # of the window that tapers each patch
+}
 
 PATCH = 8
 GROUP_SIZES = (4, 8, 16, 32)
@@ -30,22 +43,9 @@ FAST = (
     Search(PATCH, 6, 12, 16, shift=2, bins_per_member=4, alternate_pixels=True),
 )
 
-_KAISER_BETA = 2.5
 # Roughly the DCT frequency of each bior1.5 coefficient.
 _BIOR_FREQUENCIES = (0, 1, 2.5, 2.5, 5.5, 5.5, 5.5, 5.5)
-_RADIAL_FREQUENCIES = (0, 2, 5, 9)  # at which the next tables are given
-_LEVELS = (12.0, 40.0)  # the low and high `ImageStats.level` at which they are given
-# Multiples of sigma, indexed [low or high noise][group mean or other Haar coefficient][radial frequency]. The
-# paper has a single value, which cannot allow for the noise that overlapping patches share.
-_THRESHOLDS = np.array(
-    [[[2.8, 2.25, 2.8, 1.9], [2.9, 2.7, 3.1, 2.1]], [[3.0, 2.5, 3.2, 1.6], [3.15, 2.4, 3.05, 2.15]]]
-)
-_WIENER_NOISE = np.array(
-    [[[1.85, 1.2, 0.5, 1.4], [1.05, 0.9, 0.64, 1.4]], [[2.3, 1.2, 0.5, 2.8], [1.15, 0.9, 0.62, 2.0]]]
-)
-# For each stage, the aggregation weights of ranks 0 (the reference), 1, the middle and the last. Matching favours
-# patches whose noise resembles the reference's, so the reference's own estimate keeps the most noise.
-_MEMBER_WEIGHTS = ((1.0, 1.6, 1.0, 1.0), (1.0, 3.1, 1.0, 0.7))
+_RADIAL_FREQUENCIES = (0, 2, 5, 9)
 
 
 def _repeat_across_lanes(table: np.ndarray) -> np.ndarray:
@@ -63,8 +63,14 @@ def _basis(wiener: bool) -> np.ndarray:
 
 
 @functools.cache
-def _taper() -> np.ndarray:
-    return np.kaiser(PATCH, _KAISER_BETA).astype(np.float32)
+def _taper(beta: float) -> np.ndarray:
+    return np.kaiser(PATCH, beta).astype(np.float32)
+
+
+def _at_level(stats: ImageStats, table: dict[float, tuple[float, ...]]) -> list[float]:
+    return [
+        stats.blend(dict(zip(table, column, strict=True))) for column in zip(*table.values(), strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,8 @@ class Stage:
     @classmethod
     def tuned(cls, stats: ImageStats, search: Search, wiener: bool) -> "Stage":
         """The stage with the fitted thresholds for this noise level and spectrum."""
-        low, high = _WIENER_NOISE if wiener else _THRESHOLDS
-        mean, others = low + (high - low) * stats.blend(dict(zip(_LEVELS, (0, 1), strict=True)))
+        names = ("wiener_mean", "wiener") if wiener else ("threshold_mean", "threshold")
+        mean, others = (_at_level(stats, FITTED[name]) for name in names)
         frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
         radial = np.hypot.outer(frequencies, frequencies)
         multiples = np.interp(radial, _RADIAL_FREQUENCIES, others)[:, None].repeat(search.group_size, 1)
@@ -105,7 +111,9 @@ class Stage:
         supports = np.array(kernels.group_filters.transforms.haar_supports(search.group_size))
         noise_power = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
         size = search.group_size
-        weights = np.interp(np.arange(size), (0, 1, size / 2, size - 1), _MEMBER_WEIGHTS[wiener])
+        weights = np.interp(
+            np.arange(size), (0, 1, size / 2, size - 1), (1, *FITTED["member_weights"][wiener])
+        )
         tables = _repeat_across_lanes(noise_power), _repeat_across_lanes(variances)
         return cls(search, wiener, *tables, weights.astype(np.float32))
 
@@ -118,7 +126,7 @@ class Stage:
             self.search.search_radius,
             self.noise_power,
             self.variances,
-            _taper(),
+            _taper(FITTED["kaiser_beta"]),
             self.member_weights,
             self.skip_chroma_rows,
         )
@@ -126,7 +134,7 @@ class Stage:
         groups.filter_groups(
             canvas, pilot[0], self.search, kernels.group_filters.bm3d.filter_groups, inputs, sums
         )
-        return groups.normalise(canvas, sums, _taper())
+        return groups.normalise(canvas, sums, _taper(FITTED["kaiser_beta"]))
 
 
 def plan_bm3d(stats: ImageStats, searches: tuple[Search, ...] = BALANCED) -> Plan:

@@ -14,14 +14,21 @@ from ...engines.basis import joint_planes
 from ...engines.groups import Search
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from .bm3d import plan_bm3d
 
+FITTED: Fitted = {
+    # For each pass: an axis is dropped if the pilot's mean square along it is less.
+    "floors": (0.45, 0.005),
+    "threshold": 13.5,  # squared, in noise variances
+    "wiener_noise": 0.8,  # the variance that the Wiener filter assumes
+    "shape_tolerance": 2.7,  # as in the kernel's inputs
+    "core_radius_squared": 8.0,  # likewise
+    # The share of the residual added to the pilot, so that the axes see detail that BM3D lost.
+    "feedback": 0.2,
+}
+
 _PATCH, _JOINT_PATCH, _STEP, _RADIUS, _GROUP = 7, 5, 2, 24, 32
-_FLOORS = (0.45, 0.005)  # for each pass: an axis is dropped if the pilot's mean square along it is less
-_THRESHOLD, _WIENER_NOISE = 13.5, 0.8  # the squared threshold, and the Wiener filter's noise variance
-_TOLERANCE, _CORE = 2.7, 8.0  # the kernel's `shape_tolerance` and `core_radius_squared`
-_FEEDBACK = 0.2  # the share of the residual added to the pilot, so that the axes see detail that BM3D lost
 _GROUP_SIZES = (16, 32, 64, 128)  # fewer patches give axes that follow the noise
 _PILOT_WEIGHT = 1e-3  # so that a pixel which no shape covers takes the pilot's value
 
@@ -31,7 +38,13 @@ def adapt_and_filter(
 ) -> np.ndarray:
     canvas, sapca = groups.canvas_for(planes, search), kernels.group_filters.sapca
     inputs = sapca.SapcaInputs(
-        canvas.pad(planes), canvas.pad(pilot), floor * search.group_size, level, wiener, _TOLERANCE, _CORE
+        canvas.pad(planes),
+        canvas.pad(pilot),
+        floor * search.group_size,
+        level,
+        wiener,
+        FITTED["shape_tolerance"],
+        FITTED["core_radius_squared"],
     )
     sums = kernels.layout.Sums(canvas.zeros(len(planes) + 1), canvas.zeros(1))
     groups.filter_groups(canvas, inputs.pilot[0], search, sapca.filter_groups, inputs, sums)
@@ -95,10 +108,14 @@ def bm3d_sapca(
         def refine(planes: np.ndarray, pilot: np.ndarray) -> np.ndarray:
             # Feed back less for large patches and small groups, where the noise would give axes of its own.
             patch_ratio, group_ratio = side / searches[0].patch_size, searches[0].group_size / _GROUP
-            feedback = _FEEDBACK * min(1, patch_ratio) ** 2 * min(1, group_ratio)
+            feedback = FITTED["feedback"] * min(1, patch_ratio) ** 2 * min(1, group_ratio)
             guide = pilot + feedback * (planes - pilot)
-            second = adapt_and_filter(planes, guide, searches[0], _FLOORS[0], _THRESHOLD, False)
-            return adapt_and_filter(planes, second, searches[1], _FLOORS[1], _WIENER_NOISE, True)
+            second = adapt_and_filter(
+                planes, guide, searches[0], FITTED["floors"][0], FITTED["threshold"], False
+            )
+            return adapt_and_filter(
+                planes, second, searches[1], FITTED["floors"][1], FITTED["wiener_noise"], True
+            )
 
         def apply(planes: np.ndarray) -> np.ndarray:
             with progress.paused():

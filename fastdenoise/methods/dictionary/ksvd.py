@@ -14,17 +14,20 @@ from ...engines.groups import Search
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from ...sparse import dct_dictionary, wavelet_dictionary
 from ...sparse.greedy import pack_dictionary
 from ...sparse.learning import train
 from ...sparse.problem import MOST_ATOMS, as_rows, unit_rows
 
+FITTED: Fitted = {
+    # Of the noisy pixel in the result, where each patch's estimate weighs 1.
+    "noisy_weight": {5.0: 6.0, 10.0: 3.0, 25.0: 1.5, 50.0: 0.6, 100.0: 0.3},
+}
+
 _NAMED = ("adaptive", "trained", "dct", "wavelet")
 _TRAINED_PATCH = 8
 _GAIN = 1.15  # the paper's bound on a residual, in sigmas per pixel
-# By noise level: the noisy pixel's weight in the result, where each patch's estimate weighs 1.
-_NOISY_SHARE = {5.0: 6.0, 10.0: 3.0, 25.0: 1.5, 50.0: 0.6, 100.0: 0.3}
 _TRAINING_PATCHES = 40_000
 _PIXELS_PER_TRAINING_PATCH = 4
 _ITERATIONS = 6
@@ -149,7 +152,7 @@ def ksvd(
     def plan(stats: ImageStats) -> Plan:
         count, seed = chosen.get("iterations", _ITERATIONS), chosen.get("seed", 0)
         packed = pack_dictionary(adapt(atoms, stats, count, seed) if adaptive else atoms)
-        share = 1 / (1 + side**2 / stats.blend(_NOISY_SHARE))
+        share = 1 / (1 + side**2 / stats.blend(FITTED["noisy_weight"]))
 
         def apply(planes: np.ndarray) -> np.ndarray:
             each = progress.steps([*planes])

@@ -13,21 +13,26 @@ from ...engines import groups
 from ...engines.groups import Search
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from ...sparse.greedy import pack_dictionary
 from ..collaborative.bm3d import plan_bm3d
 from .ksvd import adapt, starting_atoms
 
+FITTED: Fitted = {
+    "slack": 0.5,  # a residual's energy may exceed the noise's mean energy by this many standard deviations
+    "feedback": 0.15,  # the share of the residual added to the pilot before matching
+}
+
 _SEARCH = Search(patch_size=8, step=2, search_radius=24, group_size=20, bins_per_member=6)
-_SLACK = 0.5  # a residual's energy may exceed the noise's mean energy by this many standard deviations
 _TRAINING_ITERATIONS = 12
-_FEEDBACK = 0.15
 
 
 def code_groups(plane: np.ndarray, pilot: np.ndarray, search: Search, dictionary: Any) -> np.ndarray:
     canvas, pixels = groups.canvas_for(plane, search), search.patch_size**2
     freedom = search.group_size * (pixels - 1)
-    stop = kernels.sparse_coding.omp.StopRule(pixels * 3 // 4, freedom + _SLACK * math.sqrt(2 * freedom))
+    stop = kernels.sparse_coding.omp.StopRule(
+        pixels * 3 // 4, freedom + FITTED["slack"] * math.sqrt(2 * freedom)
+    )
     coding = kernels.sparse_coding.ksvd.Coding(canvas.pad(plane[None]), dictionary, stop)
     guide = canvas.pad(pilot[None])
     estimate = groups.estimate(canvas, guide, search, kernels.sparse_coding.lssc.code_groups, coding)
@@ -86,7 +91,7 @@ def lssc(
         def apply(planes: np.ndarray) -> np.ndarray:
             with progress.paused():
                 pilot = first.apply(planes)[0]
-            pilot += _FEEDBACK * (planes[0] - pilot)
+            pilot += FITTED["feedback"] * (planes[0] - pilot)
             return np.stack(
                 [code_groups(plane, pilot, search, dictionary) for plane in progress.steps([*planes])]
             )

@@ -16,16 +16,20 @@ from ...engines.groups import Search
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from ..collaborative.bm3d import FAST, plan_bm3d
+
+FITTED: Fitted = {
+    "first_threshold": {25.0: 0.69, 50.0: 0.3},  # scales the soft threshold in the first pass
+    "first_bandwidth": 0.45,  # of the weights of a group's members, in that pass
+    "threshold": {10.0: 1.45, 25.0: 1.17},  # the same two in later passes
+    "bandwidth": {10.0: 0.7, 25.0: 0.19},
+    "noise_share": {25.0: 0.069, 50.0: 0.088},  # of the variance that is taken to be left in later passes
+    "feedback": 0.03,  # the share of the residual that is put back before each
+}
 
 _PATCH_SIZES = {12.0: 6, 32.0: 7, 42.0: 8, 100.0: 9}
 _STEP, _RADIUS, _GROUP, _ITERATIONS, _CLUSTERS = 2, 24, 16, 7, 64
-_FIRST_THRESHOLDS, _FIRST_BANDWIDTH = {25.0: 0.69, 50.0: 0.3}, 0.45
-_THRESHOLDS = {10.0: 1.45, 25.0: 1.17}
-_NOISE_SHARES = {25.0: 0.069, 50.0: 0.088}
-_BANDWIDTHS = {10.0: 0.7, 25.0: 0.19}
-_FEEDBACK = 0.03
 _TRAINING_PATCHES = 40_000
 _OVERALL_WEIGHT = 20  # each cluster's covariance gets this many patches' worth of the overall one
 
@@ -106,15 +110,19 @@ def ncsr(
         with progress.paused():
             pilot = plan_bm3d(stats, FAST).apply(stats.sample)
         clusters = learn_clusters(pilot, searches[0].patch_size, _CLUSTERS)
-        first = 1.0, stats.blend(_FIRST_THRESHOLDS), _FIRST_BANDWIDTH
-        later = stats.blend(_NOISE_SHARES), stats.blend(_THRESHOLDS), stats.blend(_BANDWIDTHS)
+        first = 1.0, stats.blend(FITTED["first_threshold"]), FITTED["first_bandwidth"]
+        later = (
+            stats.blend(FITTED["noise_share"]),
+            stats.blend(FITTED["threshold"]),
+            stats.blend(FITTED["bandwidth"]),
+        )
 
         def apply(planes: np.ndarray) -> np.ndarray:
             canvas, module = groups.canvas_for(planes, *searches), kernels.group_filters.ncsr
             estimate = noisy = canvas.pad(planes)
             for search in progress.steps(searches):
                 if search.shift:
-                    estimate += _FEEDBACK * (noisy - estimate)
+                    estimate += FITTED["feedback"] * (noisy - estimate)
                 inputs = module.NcsrInputs(estimate, noisy, clusters, *(later if search.shift else first))
                 estimate = groups.estimate(canvas, estimate, search, module.filter_references, inputs)
             return canvas.crop(estimate)

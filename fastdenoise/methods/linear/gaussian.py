@@ -9,9 +9,11 @@ from ... import options
 from ...engines.convolution import correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_WIDTHS = {0.0: 0.0, 1.0: 0.27, 5.0: 0.42, 10.0: 0.6, 25.0: 1.0, 50.0: 1.5, 120.0: 2.6}
+FITTED: Fitted = {
+    "width": {0.0: 0.0, 1.0: 0.27, 5.0: 0.42, 10.0: 0.6, 25.0: 1.0, 50.0: 1.5, 120.0: 2.6},  # in pixels
+}
 
 
 @public
@@ -40,7 +42,7 @@ def gaussian(
     chosen = None if width is None else options.real("width", width, 0, 8, above=True)
 
     def plan(stats: ImageStats) -> Plan:
-        taps = gaussian_taps(chosen or stats.blend_each(_WIDTHS))
+        taps = gaussian_taps(chosen or stats.blend_each(FITTED["width"]))
         return Plan(lambda planes: correlate(planes, taps), taps.shape[-1] // 2)
 
     return run(plan, image, sigma, shared)

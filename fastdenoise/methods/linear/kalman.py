@@ -12,11 +12,16 @@ from ...engines.canvas import padded_copy
 from ...engines.convolution import correlate, gaussian_taps
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_LEAST_DRIFT = 0.5  # divided by the noise level, it is a step's variance in flat areas
-_EDGE_GAIN, _EDGE_GROWTH = 1.5, 0.8
-_NOISE_LEFT = 0.5  # the noise variance assumed along rows, once the columns are smoothed
+FITTED: Fitted = {
+    "least_drift": 0.5,  # divided by the noise level, it is a step's variance in flat areas
+    "edge_gain": 1.5,  # a step's deviation for each sigma of a step in the blurred guide
+    "edge_growth": 0.8,  # how much faster its variance grows at strong edges
+    "guide_growth": 0.35,  # the power of the noise level by which the guide's blur grows
+    "noise_left": 0.5,  # the noise variance assumed along rows, once the columns are smoothed
+}
+
 _HALO = 40
 
 
@@ -57,13 +62,15 @@ def kalman(
     fixed = None if drift is None else options.real("drift", drift, 1e-3, 1e3)
 
     def denoise_plane(plane: np.ndarray, level: float) -> np.ndarray:
-        guide = correlate(plane[None], gaussian_taps(min(level / 25, 2) ** 0.35))[0]
-        for noise in (1.0, _NOISE_LEFT):
+        guide = correlate(plane[None], gaussian_taps(min(level / 25, 2) ** FITTED["guide_growth"]))[0]
+        for noise in (1.0, FITTED["noise_left"]):
             steps = abs(np.diff(guide, axis=0, prepend=guide[:1]))
             if fixed:
                 drifts = np.full_like(plane, fixed)
             else:
-                drifts = _LEAST_DRIFT / level + (_EDGE_GAIN * steps) ** 2 * (1 + _EDGE_GROWTH * steps)
+                drifts = FITTED["least_drift"] / level + (FITTED["edge_gain"] * steps) ** 2 * (
+                    1 + FITTED["edge_growth"] * steps
+                )
             plane, guide = smooth_columns(plane, drifts, noise).T, guide.T
         return plane
 

@@ -12,9 +12,12 @@ import fastdenoise_kernels as kernels
 from ... import options
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_CUTOFFS = {0.0: 1e3, 0.1: 4.0, 1.0: 1.3, 5.0: 0.5, 10.0: 0.32, 25.0: 0.18, 50.0: 0.115, 120.0: 0.065}
+FITTED: Fitted = {
+    # In cycles per pixel.
+    "cutoff": {0.0: 1000.0, 0.1: 4.0, 1.0: 1.3, 5.0: 0.5, 10.0: 0.32, 25.0: 0.18, 50.0: 0.115, 120.0: 0.065},
+}
 
 
 @public
@@ -43,7 +46,9 @@ def lowpass(
     chosen = None if cutoff is None else options.real("cutoff", cutoff, 0.01, 1)
 
     def plan(stats: ImageStats) -> Plan:
-        cutoffs = np.broadcast_to(chosen or stats.blend_each(_CUTOFFS), stats.channels).astype(np.float32)
+        cutoffs = np.broadcast_to(chosen or stats.blend_each(FITTED["cutoff"]), stats.channels).astype(
+            np.float32
+        )
 
         def apply(planes: np.ndarray) -> np.ndarray:
             down, across = (

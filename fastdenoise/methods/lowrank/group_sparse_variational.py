@@ -10,8 +10,15 @@ from ... import options
 from ...engines.lowrank import Rule, plan_passes
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from .wnnm import Effort, schedule
+
+FITTED: Fitted = {
+    # The scale of the squared cut-off that suits each penalty.
+    "cut": {"l0": 1.5, "l1": 0.14, "mcp": 0.9, "scad": 0.28, "capped-l1": 0.7, "log-sum": 0.9},
+    "weight": 0.006,  # of the second stage's penalty, in sigmas; the first leaves little to remove
+    "knee": 0.05,  # the gradient at which that penalty flattens, in sigmas
+}
 
 _MCP_WIDTH, _SCAD_WIDTH, _CAP, _LOG_OFFSET = 1.5, 3.7, 1.0, 0.05  # as multiples of the cut-off
 
@@ -21,16 +28,15 @@ def _log_sum(ratio: np.ndarray) -> np.ndarray:
     return (1 - offset + np.sqrt((1 + offset) ** 2 - (ratio + offset) ** 2)) / 2
 
 
-# Each penalty's proximal rule, and the scale of the squared cut-off that suits it.
-PENALTIES: dict[str, tuple[Rule, float]] = {
-    "l0": (np.ones_like, 1.5),
-    "l1": (lambda ratio: 1 - ratio, 0.14),
-    "mcp": (lambda ratio: np.minimum((1 - ratio) * _MCP_WIDTH / (_MCP_WIDTH - 1), 1), 0.9),
-    "scad": (lambda ratio: np.clip((_SCAD_WIDTH * (1 - ratio) - 1) / (_SCAD_WIDTH - 2), 1 - ratio, 1), 0.28),
-    "capped-l1": (lambda ratio: np.where(ratio * (_CAP + 0.5) < 1, 1, 1 - ratio), 0.7),
-    "log-sum": (_log_sum, 0.9),
+# Each penalty's proximal rule.
+PENALTIES: dict[str, Rule] = {
+    "l0": np.ones_like,
+    "l1": lambda ratio: 1 - ratio,
+    "mcp": lambda ratio: np.minimum((1 - ratio) * _MCP_WIDTH / (_MCP_WIDTH - 1), 1),
+    "scad": lambda ratio: np.clip((_SCAD_WIDTH * (1 - ratio) - 1) / (_SCAD_WIDTH - 2), 1 - ratio, 1),
+    "capped-l1": lambda ratio: np.where(ratio * (_CAP + 0.5) < 1, 1, 1 - ratio),
+    "log-sum": _log_sum,
 }
-_WEIGHT, _KNEE = 0.006, 0.05  # in sigmas: the first stage leaves little to remove
 _ADMM_ITERATIONS = 8
 _ADMM_HALO = 16
 
@@ -115,8 +121,8 @@ def group_sparse_variational(
     >>> fd.psnr(clean, fd.group_sparse_variational(noisy, 25)) > 28
     True
     """
-    rule, cut = PENALTIES[options.choice("penalty", penalty, PENALTIES)]
-    weight = _WEIGHT * options.real("smoothing", smoothing, 0, 100)
+    rule, cut = PENALTIES[options.choice("penalty", penalty, PENALTIES)], FITTED["cut"][penalty]
+    weight = FITTED["weight"] * options.real("smoothing", smoothing, 0, 100)
     chosen = options.given(
         patch_size=patch_size,
         search_radius=search_radius,
@@ -130,7 +136,7 @@ def group_sparse_variational(
         if weight == 0:
             return first
         return Plan(
-            lambda planes: smooth(first.apply(planes), weight, _KNEE),
+            lambda planes: smooth(first.apply(planes), weight, FITTED["knee"]),
             first.halo + _ADMM_HALO,
             first.alignment,
         )

@@ -11,10 +11,14 @@ from ... import options, progress
 from ...engines.lowrank import plan_passes
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from .wnnm import Effort, schedule
 
-_FIRST_LIMITS, _LATER_LIMITS = (3.0, 1.0), (2.7, 0.5)
+FITTED: Fitted = {
+    "first_limits": (3.0, 1.0),  # the arguments of `_impulses` in the first round
+    "later_limits": (2.7, 0.5),  # and in the others
+}
+
 _ROUNDS = 4
 _EFFORT = Effort(4, 20, 4, small_groups=True)
 
@@ -66,7 +70,9 @@ def robust_pca(
         def apply(planes: np.ndarray) -> np.ndarray:
             estimate = scipy.ndimage.median_filter(planes, (1, 3, 3))
             for iteration in progress.steps(range(rounds)):
-                sparse = _impulses(planes - estimate, *(_LATER_LIMITS if iteration else _FIRST_LIMITS))
+                sparse = _impulses(
+                    planes - estimate, *(FITTED["later_limits"] if iteration else FITTED["first_limits"])
+                )
                 estimate = low_rank.apply(np.where(sparse, estimate, planes))
             return estimate
 

@@ -10,14 +10,18 @@ from ...engines.groups import Search
 from ...engines.lowrank import Pass, Rule, joint_shape, noise_edge, plan_passes
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
+
+FITTED: Fitted = {
+    "first_floor": 0.38,  # the squared cut-off of the first pass, as a share of `noise_edge`
+    # That of later passes. It is low, as early passes are meant to leave much of the noise.
+    "floor": {12.0: 0.155, 25.0: 0.148, 50.0: 0.135},
+    "feedback": 0.115,  # the share of the residual that is put back before each pass
+    "sparsity": 0.15,  # how much more the groups of low rank weigh
+}
 
 _SHAPES = {18.0: (6, 50), 35.0: (7, 64), 60.0: (8, 90), 100.0: (9, 110)}  # patch size, first group size
 _LAST_GROUP = 0.3  # the last pass's group size, as a share of the first's
-# Squared cut-offs, as shares of `noise_edge`. They are low, as early passes are meant to leave much of the noise.
-_FIRST_FLOOR, _FLOORS = 0.38, {12.0: 0.155, 25.0: 0.148, 50.0: 0.135}
-_FEEDBACK = 0.115
-_SPARSITY = 0.15
 
 
 class Effort(NamedTuple):
@@ -47,9 +51,9 @@ def schedule(
         step, size = min(effort.step, side - 1), round(share * first_size)
         search = Search(side, step, effort.search_radius, size, iteration, bins_per_member=4)
         search = search.overridden(chosen)
-        relative_floor = stats.blend(_FLOORS) if iteration else _FIRST_FLOOR
+        relative_floor = stats.blend(FITTED["floor"]) if iteration else FITTED["first_floor"]
         floor = cut * boost * relative_floor * noise_edge(search, stats.channels)
-        passes.append(Pass(search, rule, floor, _FEEDBACK, _SPARSITY))
+        passes.append(Pass(search, rule, floor, FITTED["feedback"], FITTED["sparsity"]))
     return passes
 
 

@@ -13,13 +13,16 @@ from ...engines import wavelets
 from ...engines.convolution import box_taps, correlate
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from ...sparse.convex import soft
+
+FITTED: Fitted = {
+    "local_noise": 1.3,  # the noise variance assumed: over 1, as local estimates of variance are noisy
+}
 
 _SHRINKAGES = ("wiener", "hard", "soft")
 _SAMPLE_PIXELS, _SAMPLE_COEFFICIENTS = 1 << 17, 1 << 14
 _MOST_TAPS = 20
-_LOCAL_NOISE = 1.3  # the noise variance assumed: over 1, as local estimates of variance are noisy
 _LOCAL_RADIUS = 4
 _SMOOTHING = 0.4  # in sigmas: the width over which SURE averages a hard threshold's jump
 _CANDIDATES = np.linspace(0.1, 5, 50)
@@ -58,7 +61,7 @@ THRESHOLDS: dict[str, Callable[[np.ndarray, bool], float]] = {
 def _local_wiener(_: int, band: np.ndarray, spacing: int) -> np.ndarray:
     radius = min(_LOCAL_RADIUS + spacing // 2 - 1, 6) if spacing > 1 else 2
     energy = correlate((band * band)[None], box_taps(radius))[0]
-    gain = np.divide(-_LOCAL_NOISE, np.maximum(energy, _LOCAL_NOISE))
+    gain = np.divide(-FITTED["local_noise"], np.maximum(energy, FITTED["local_noise"]))
     gain += 1
     gain *= band
     return gain

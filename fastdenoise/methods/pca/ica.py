@@ -11,9 +11,13 @@ from ...engines.basis import BasisWindows, bases
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_PATCH, _ITERATIONS, _THRESHOLD = 7, 20, 2.65
+FITTED: Fitted = {
+    "threshold": 2.65,  # in sigmas
+}
+
+_PATCH, _ITERATIONS = 7, 20
 _TRAINING_PATCHES = 12_000
 _WINDOW = 32
 
@@ -82,7 +86,7 @@ def ica(
     def learn(plane: np.ndarray) -> Any:
         patches = mean_free(sample_patches(plane[None], windows.patch_size, _TRAINING_PATCHES))
         axes = independent_basis(patches, chosen.get("iterations", _ITERATIONS))[None]
-        basis = bases(axes, axes, _THRESHOLD)
+        basis = bases(axes, axes, FITTED["threshold"])
         return lambda _: basis
 
     def plan(stats: ImageStats) -> Plan:

@@ -10,11 +10,14 @@ from ...engines.groups import Search
 from ...engines.lowrank import Pass, joint_shape, noise_edge, plan_passes
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
+
+FITTED: Fitted = {
+    "floors": (0.35, 0.11),  # each stage's squared cut-off, as a share of `noise_edge`
+}
 
 _PATCH_SIZES = {13.0: 5, 30.0: 6, 42.0: 7, 100.0: 9}
 _STEP, _RADIUS, _GROUP = 3, 20, 48
-_FLOORS = (0.35, 0.11)  # each stage's squared cut-off, as a share of `noise_edge`
 
 
 def _wiener(ratio: np.ndarray) -> np.ndarray:
@@ -69,7 +72,7 @@ def lpg_pca(
     def plan(stats: ImageStats) -> Plan:
         side, size = joint_shape(stats.pick(_PATCH_SIZES), _GROUP, stats.channels)
         passes = []
-        for shift, floor in enumerate(_FLOORS):
+        for shift, floor in enumerate(FITTED["floors"]):
             search = Search(side, _STEP, _RADIUS, size, shift).overridden(chosen)
             passes.append(Pass(search, _wiener, floor * noise_edge(search, stats.channels)))
         return plan_passes(passes)

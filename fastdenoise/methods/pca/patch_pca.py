@@ -13,7 +13,20 @@ from ...engines.basis import BasisWindows, bases, joint_planes
 from ...engines.patches import mean_free, sample_patches
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
+
+FITTED: Fitted = {
+    # In sigmas, for each scope.
+    "threshold": {
+        "global": {10.0: 2.55, 70.0: 2.9},
+        "hierarchical": {10.0: 2.65, 70.0: 3.0},
+        "local": {10.0: 2.7, 70.0: 3.3},
+    },
+    "joint_threshold": 0.25,  # added for several channels, as axes of longer patches fit more of the noise
+    "soft_share": 0.46,  # the soft threshold, as a share of the hard one
+    "keep_variance": 1.67,  # in noise variances, corrected for the sample size
+    "wiener_variance": 0.9,  # likewise
+}
 
 _SCOPES = ("global", "hierarchical", "local")
 _SHRINKAGES = ("hard", "soft", "keep-or-kill", "wiener")
@@ -22,12 +35,6 @@ _PATCH_SIZES = {
     "hierarchical": {12.0: 5, 30.0: 7, 55.0: 9, 100.0: 11},
     "local": {12.0: 5, 30.0: 6, 55.0: 7, 100.0: 8},
 }
-# In sigmas, at the two noise levels of `_LEVELS`.
-_THRESHOLDS = {"global": (2.55, 2.9), "hierarchical": (2.65, 3.0), "local": (2.7, 3.3)}
-_LEVELS = (10.0, 70.0)
-_JOINT_THRESHOLD = 0.25  # added for several channels, as axes of longer patches fit more of the noise
-_SOFT_SHARE = 0.46  # the soft threshold, as a share of the hard one
-_KEEP_VARIANCE, _WIENER_VARIANCE = 1.67, 0.9  # multiples of the noise variance, corrected for the sample size
 _LEAF = 32
 _TREE_DEPTH = 3  # levels of the quadtree above its leaves, below the root
 _GLOBAL_PATCHES = 16384
@@ -75,12 +82,12 @@ class _Rule:
         if self.shrinkage == "hard":
             return bases(axes, axes, self.threshold)
         if self.shrinkage == "soft":
-            return bases(axes, axes, _SOFT_SHARE * self.threshold, softness=1)
+            return bases(axes, axes, FITTED["soft_share"] * self.threshold, softness=1)
         # Sampling alone spreads the eigenvalues of pure noise up to this.
         edge = (1 + (moments.shape[-1] / self.samples) ** 0.5) ** 2
         if self.shrinkage == "keep-or-kill":
-            return bases(axes, axes * (variances > _KEEP_VARIANCE * edge**0.5)[..., None], 0)
-        gains = 1 - 1 / np.maximum(variances / (_WIENER_VARIANCE * edge**0.5), 1)
+            return bases(axes, axes * (variances > FITTED["keep_variance"] * edge**0.5)[..., None], 0)
+        gains = 1 - 1 / np.maximum(variances / (FITTED["wiener_variance"] * edge**0.5), 1)
         return bases(axes, axes * gains[..., None], 0)
 
 
@@ -125,8 +132,8 @@ def patch_pca(
     def chooser(
         stats: ImageStats, part: slice, windows: BasisWindows
     ) -> Callable[[Callable[[], np.ndarray]], Any]:
-        threshold = float(np.interp(stats.level, _LEVELS, _THRESHOLDS[scope]))
-        threshold += _JOINT_THRESHOLD * (stats.channels > 1)
+        threshold = stats.blend(FITTED["threshold"][scope])
+        threshold += FITTED["joint_threshold"] * (stats.channels > 1)
         rule = _Rule(shrinkage, threshold, _GLOBAL_PATCHES if scope == "global" else windows.side**2)
         if scope == "local":
             return lambda moments: rule.bases(moments())

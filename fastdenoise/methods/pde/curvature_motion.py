@@ -9,9 +9,12 @@ from ... import options
 from ...engines.diffusion import plan_diffusion
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_DURATIONS = {0.0: 0.0, 1.0: 0.01, 5.0: 0.17, 10.0: 0.45, 25.0: 1.35, 50.0: 3.0, 120.0: 7.5}
+FITTED: Fitted = {
+    # Of the flow, in squared pixels.
+    "duration": {0.0: 0.0, 1.0: 0.01, 5.0: 0.17, 10.0: 0.45, 25.0: 1.35, 50.0: 3.0, 120.0: 7.5},
+}
 
 
 @public
@@ -40,6 +43,8 @@ def curvature_motion(
     fixed = None if duration is None else options.real("duration", duration, 0, 100, above=True)
 
     def plan(stats: ImageStats) -> Plan:
-        return plan_diffusion(np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), None)
+        return plan_diffusion(
+            np.broadcast_to(fixed or stats.blend_each(FITTED["duration"]), stats.channels), None
+        )
 
     return run(plan, image, sigma, shared)

@@ -9,10 +9,14 @@ from ... import options
 from ...engines.diffusion import plan_diffusion
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_DURATIONS = {0.0: 0.0, 2.0: 0.15, 10.0: 1.0, 25.0: 1.7, 50.0: 2.4, 120.0: 4.0}
-_CONTRASTS = {10.0: 0.85, 25.0: 1.0, 50.0: 1.25}
+FITTED: Fitted = {
+    # Of the flow, in squared pixels.
+    "duration": {0.0: 0.0, 2.0: 0.15, 10.0: 1.0, 25.0: 1.7, 50.0: 2.4, 120.0: 4.0},
+    # The step at which an edge starts to stop it, in sigmas.
+    "contrast": {10.0: 0.85, 25.0: 1.0, 50.0: 1.25},
+}
 
 
 @public
@@ -43,7 +47,8 @@ def perona_malik(
 
     def plan(stats: ImageStats) -> Plan:
         return plan_diffusion(
-            np.broadcast_to(fixed or stats.blend_each(_DURATIONS), stats.channels), stats.blend(_CONTRASTS)
+            np.broadcast_to(fixed or stats.blend_each(FITTED["duration"]), stats.channels),
+            stats.blend(FITTED["contrast"]),
         )
 
     return run(plan, image, sigma, shared)

@@ -12,9 +12,13 @@ from ... import options, progress
 from ...engines.canvas import Canvas
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 
-_WEIGHTS = {0.0: 0.02, 2.0: 0.25, 10.0: 0.57, 25.0: 0.755, 50.0: 1.02, 120.0: 1.4}
+FITTED: Fitted = {
+    # Of the total variation, in sigmas.
+    "weight": {0.0: 0.02, 2.0: 0.25, 10.0: 0.57, 25.0: 0.755, 50.0: 1.02, 120.0: 1.4},
+}
+
 _ITERATIONS = 16
 _MOST_HALO = 64
 
@@ -67,7 +71,7 @@ def total_variation(
     count = options.given(iterations=iterations).get("iterations", _ITERATIONS)
 
     def plan(stats: ImageStats) -> Plan:
-        weights = np.broadcast_to(fixed or stats.blend_each(_WEIGHTS), stats.channels)
+        weights = np.broadcast_to(fixed or stats.blend_each(FITTED["weight"]), stats.channels)
         return Plan(lambda planes: minimise(planes, weights, count), min(count, _MOST_HALO))
 
     return run(plan, image, sigma, shared)

@@ -14,15 +14,18 @@ from ...engines import groups
 from ...engines.groups import Search
 from ...noise import Sigma
 from ...pipeline import Shared, public, run
-from ...plan import ImageStats, Plan
+from ...plan import Fitted, ImageStats, Plan
 from .mixture import EigenMixture
 
-# The inverse of the noise variance that each pass assumes, by noise level.
-_BETAS = {
-    14.0: (1.0, 2.4, 6.0, 12.0, 22.0),
-    35.0: (1.0, 3.2, 8.0, 16.0, 32.0),
-    100.0: (1.7, 2.4, 6.0, 12.0, 32.0),
+FITTED: Fitted = {
+    # The inverse of the noise variance that each pass assumes.
+    "betas": {
+        14.0: (1.0, 2.4, 6.0, 12.0, 22.0),
+        35.0: (1.0, 3.2, 8.0, 16.0, 32.0),
+        100.0: (1.7, 2.4, 6.0, 12.0, 32.0),
+    },
 }
+
 _STEP = 2
 
 
@@ -32,7 +35,7 @@ def _shipped() -> EigenMixture:
 
 
 def plan_epll(stats: ImageStats, model: EigenMixture | None = None, step: int = _STEP) -> Plan:
-    model, betas = model or _shipped(), stats.pick(_BETAS)
+    model, betas = model or _shipped(), stats.pick(FITTED["betas"])
     searches = [Search(model.patch_size, step, shift=iteration) for iteration in range(len(betas))]
     passes = [
         (search, beta, model.under_noise(stats.level**2 / beta))

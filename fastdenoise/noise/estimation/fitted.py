@@ -1,6 +1,6 @@
 """The estimator's tuned values. ``scripts/fit_noise.py`` fits them on generated pictures, starting from these."""
 
-FITTED = {
+FITTED: dict[str, float] = {
     # White noise. Texture shows as middle frequencies that are stronger than the finest.
     "white_slope": 1.15,  # the most middle over fine power that white noise shows
     "independent": 1.3,  # the most fine power over a channel's own part, for noise that channels do not share
