@@ -13,9 +13,9 @@ from ...plan import Fitted, ImageStats
 
 FITTED: Fitted = {
     # Of the weights by difference, for the default patch size.
-    "bandwidth": {5.0: 1.2, 12.0: 0.8, 25.0: 0.48, 50.0: 0.25, 90.0: 0.22},
-    "spatial_sigma": {10.0: 2.1, 25.0: 2.7, 50.0: 3.5},  # of the weights by distance, in pixels
-    "own_weight": {5.0: 0.67, 25.0: 0.5, 50.0: 0.3, 90.0: 0.12},  # of the pixel's own patch
+    "bandwidth": {5.0: 1.2, 12.0: 0.8, 25.0: 0.436, 50.0: 0.206, 90.0: 0.22},
+    "spatial_sigma": {10.0: 1.74, 25.0: 2.45, 50.0: 3.85},  # of the weights by distance, in pixels
+    "own_weight": {5.0: 0.554, 25.0: 0.414, 50.0: 0.3, 90.0: 0.12},  # of the pixel's own patch
 }
 
 # Sizes trade time for quality, so they are chosen and not fitted. Their keys are `ImageStats.level`.
