@@ -21,13 +21,14 @@ from ...plan import Fitted, ImageStats, Plan
 FITTED: Fitted = {
     # Multiples of sigma at `_RADIAL_FREQUENCIES`, for a group's mean and for its other Haar coefficients. The
     # paper has a single value, which cannot allow for the noise that overlapping patches share.
-    "threshold_mean": {12.0: (2.8, 2.25, 2.8, 1.9), 40.0: (3.0, 2.5, 3.2, 1.6)},
-    "threshold": {12.0: (2.9, 2.7, 3.1, 2.1), 40.0: (3.15, 2.4, 3.05, 2.15)},
-    "wiener_mean": {12.0: (1.85, 1.2, 0.5, 1.4), 40.0: (2.3, 1.2, 0.5, 2.8)},
-    "wiener": {12.0: (1.05, 0.9, 0.64, 1.4), 40.0: (1.15, 0.9, 0.62, 2.0)},
-    # For each stage, the weights of the nearest, middle and furthest member, where the reference's is 1. Matching
-    # favours patches whose noise resembles the reference's, so its own estimate keeps the most noise.
-    "member_weights": ((1.6, 1.0, 1.0), (3.1, 1.0, 0.7)),
+    "threshold_mean": (2.9, 2.38, 3.0, 1.75),
+    "threshold": (3.03, 2.55, 3.08, 2.13),
+    "threshold_scale": {12.0: 0.98, 40.0: 1.03},  # a factor on those two
+    "wiener_mean": (2.08, 1.2, 0.5, 2.31),
+    "wiener": (1.1, 0.9, 0.63, 1.7),
+    # In each stage, the weight of a group's nearest member, which falls to 1 at the middle rank. Matching favours patches whose
+    # noise resembles the reference's, so the reference's own estimate keeps the most noise, and weighs only 1.
+    "nearest_weight": (1.6, 3.1),
     "kaiser_beta": 2.5,  # of the window that tapers each patch
 }
 
@@ -67,12 +68,6 @@ def _taper(beta: float) -> np.ndarray:
     return np.kaiser(PATCH, beta).astype(np.float32)
 
 
-def _at_level(stats: ImageStats, table: dict[float, tuple[float, ...]]) -> list[float]:
-    return [
-        stats.blend(dict(zip(table, column, strict=True))) for column in zip(*table.values(), strict=True)
-    ]
-
-
 @dataclass(frozen=True)
 class Stage:
     """One of BM3D's two stages. The fields after ``search`` are as in the kernel's ``StageInputs``."""
@@ -88,11 +83,12 @@ class Stage:
     def tuned(cls, stats: ImageStats, search: Search, wiener: bool) -> "Stage":
         """The stage with the fitted thresholds for this noise level and spectrum."""
         names = ("wiener_mean", "wiener") if wiener else ("threshold_mean", "threshold")
-        mean, others = (_at_level(stats, FITTED[name]) for name in names)
+        mean, others = (FITTED[name] for name in names)
         frequencies = np.arange(PATCH) if wiener else np.array(_BIOR_FREQUENCIES)
         radial = np.hypot.outer(frequencies, frequencies)
         multiples = np.interp(radial, _RADIAL_FREQUENCIES, others)[:, None].repeat(search.group_size, 1)
         multiples[:, 0] = np.interp(radial, _RADIAL_FREQUENCIES, mean)
+        multiples *= 1 if wiener else stats.blend(FITTED["threshold_scale"])
         multiples[0, 0, 0] = 1e-6  # never shrink the group's mean brightness
         variances = np.ones((stats.channels, PATCH, PATCH))
         if stats.spectra is not None:
@@ -111,9 +107,7 @@ class Stage:
         supports = np.array(kernels.group_filters.transforms.haar_supports(search.group_size))
         noise_power = (variances * np.outer(gains, gains))[:, :, None] * supports[:, None] * multiples**2
         size = search.group_size
-        weights = np.interp(
-            np.arange(size), (0, 1, size / 2, size - 1), (1, *FITTED["member_weights"][wiener])
-        )
+        weights = np.interp(np.arange(size), (0, 1, size / 2), (1, FITTED["nearest_weight"][wiener], 1))
         tables = _repeat_across_lanes(noise_power), _repeat_across_lanes(variances)
         return cls(search, wiener, *tables, weights.astype(np.float32))
 
