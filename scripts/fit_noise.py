@@ -45,9 +45,7 @@ def _is_better(tried: np.ndarray, best: np.ndarray) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--names", nargs="+", choices=fitted.FITTED, default=[*fitted.FITTED], help="default: all"
-    )
+    parser.add_argument("--names", nargs="+", choices=fitted.FITTED, help="default: all but the held ones")
     arguments = parser.parse_args()
     table, pictures = Table(fitted), [*cases(arguments.folder)]
     known: dict[tuple[object, ...], float] = {}
@@ -64,7 +62,9 @@ def main() -> None:
             known[key] = _score(pictures[number], model)
         return known[key]
 
-    keys = [(name,) for name in arguments.names]
+    keys = [
+        (name,) for name in arguments.names or [name for name in fitted.FITTED if name not in fitted.HELD]
+    ]
     best = fit(table, keys, scorer(table, score, len(pictures)), _is_better, _STEP)
     by_kind = collections.defaultdict(list)
     for case, gain in zip(pictures, best, strict=True):

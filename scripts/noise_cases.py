@@ -39,14 +39,14 @@ def _grey(photo: np.ndarray) -> np.ndarray:
 
 
 def _cameras(photo: np.ndarray, rng: np.random.Generator) -> Iterator[Case]:
-    for kind in ("camera", "phone", "recompressed"):
+    for kind in ("camera", "phone", "phone", "recompressed"):
         zoom = np.exp(rng.uniform(0, 2)) * (
             3 if kind == "phone" else 1
         )  # a phone has more pixels than detail
         scene = scenes.enlarged(photo, zoom, _SIDE).astype(float)
         if kind == "phone":  # developed from raw data, with no noise reduction or compression
             camera = Camera(
-                np.exp(rng.uniform(2.7, 6)), 0.8, rng.uniform(0, 0.4), 0, None, 0, rng.uniform(0.2, 0.7)
+                np.exp(rng.uniform(2.7, 6)), 0.8, rng.uniform(0, 0.4), 0, None, 0, rng.uniform(0.2, 1)
             )
         else:
             photons, blur, sharpening, reduction = rng.uniform((5.3, 1, 0, 0.2), (7.6, 2.5, 0.6, 0.9))
@@ -113,8 +113,15 @@ def _look_alikes(rng: np.random.Generator) -> Iterator[Case]:
             * scenes.dead_leaves(rng, 256, 1, rng.uniform(1, 3))
             * (np.hypot(*np.indices((256, 256)) - 128) < 90)
         )
-        sigma = rng.uniform(5, 25)
-        yield Case("anatomy", magnitude(head, sigma, rng, rng.uniform(0, 0.5)), np.hypot(head, 1.25 * sigma))
+        for filters in (
+            (0, 0.4),
+            (0.4, 0.55),
+            (0.55, 0.8),
+        ):  # scanners filter their data to different degrees
+            sigma = rng.uniform(5, 25)
+            yield Case(
+                "anatomy", magnitude(head, sigma, rng, rng.uniform(*filters)), np.hypot(head, 1.25 * sigma)
+            )
 
 
 def cases(folder: Path, seed: int = 0) -> Iterator[Case]:

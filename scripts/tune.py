@@ -30,7 +30,9 @@ def _cases(folder: Path, crops: int, impulses: bool) -> Iterator[tuple[np.ndarra
     """Clean and noisy crops, and their sigma."""
     rng, paths = np.random.default_rng(0), itertools.cycle(sorted(folder.iterdir()))
     for number in range(crops):
-        photo = Image.open(next(paths)).convert("L" if number % _COLOUR_EVERY else "RGB")
+        photo = Image.open(path := next(paths)).convert("L" if number % _COLOUR_EVERY else "RGB")
+        if min(photo.size) < _SIDE:
+            raise ValueError(f"{path} is smaller than a crop of {_SIDE}x{_SIDE} pixels")
         left, top = (rng.integers(side - _SIDE + 1) for side in photo.size)
         clean = np.asarray(photo, np.float32)[top : top + _SIDE, left : left + _SIDE]
         noisy = clean + (sigma := rng.choice(_SIGMAS)) * rng.standard_normal(clean.shape, np.float32)

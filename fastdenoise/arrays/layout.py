@@ -59,7 +59,7 @@ def _implied_channel_axis(shape: tuple[int, ...]) -> int | None:
     if not has_channels and 2 * shape[-1] < min(shape[-3:-1]):
         raise ValueError(
             f"the last axis of shape {shape} could be channels or columns: "
-            "pass channel_axis=-1 for channels, channel_axis=None for a stack, or axes"
+            "pass channel_axis=-1 for channels or None for a stack, or name all with axes (--axes)"
         )
     *stack, rows, columns = shape[: -1 if has_channels else None]
     if min(rows, columns) < THINNEST and any(

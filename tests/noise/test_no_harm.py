@@ -110,7 +110,7 @@ def test_mild_noise_on_a_photograph_is_not_overstated():
     assert fd.estimate_sigma(noisy(clean, 4)) == pytest.approx((4, 4, 4), rel=0.15)
 
 
-@pytest.mark.parametrize("width", [0, 0.5])
+@pytest.mark.parametrize("width", [0, 0.5, 0.7])
 def test_anatomy_is_no_noise_and_its_background_understates_it(width):
     rng = np.random.default_rng(0)
     inside = np.hypot(*np.indices((192, 192)) - 96) < 64

@@ -26,8 +26,8 @@ FITTED: Fitted = {
     "threshold_scale": {12.0: 0.98, 40.0: 1.03},  # a factor on those two
     "wiener_mean": (2.08, 1.2, 0.5, 2.31),
     "wiener": (1.1, 0.9, 0.63, 1.7),
-    # In each stage, the weight of a group's nearest member, which falls to 1 at the middle rank. Matching favours patches whose
-    # noise resembles the reference's, so the reference's own estimate keeps the most noise, and weighs only 1.
+    # In each stage, the weight of a group's nearest member. It falls to 1 at the middle rank. Matching favours
+    # patches whose noise resembles the reference's, so the reference's own estimate keeps the most, and weighs 1.
     "nearest_weight": (1.6, 3.1),
     "kaiser_beta": 2.5,  # of the window that tapers each patch
 }

@@ -3,12 +3,12 @@
 FITTED: dict[str, float] = {
     # White noise. Texture shows as middle frequencies that are stronger than the finest.
     "white_slope": 1.15,  # the most middle over fine power that white noise shows
-    "independent": 1.3,  # the most fine power over a channel's own part, for noise that channels do not share
+    "independent": 1.08,  # the most fine power over a channel's own part, for noise that channels do not share
     "texture_leak": 0.1,  # the share of that excess which is taken to reach the finest frequencies too
     "texture_distrust": 0.7,  # how fast that excess makes a measurement a mere upper limit
     "stripe_distrust": 5.0,  # likewise for fine power that a few coefficients hold
     "unevenness_distrust": 0.7,  # likewise for blocks that differ in strength
-    "usual_unevenness": 0.2,  # beyond this much
+    "usual_unevenness": 0.167,  # beyond this much
     "white_texture": 0.08,  # the share of any level that may be texture which looks quite white
     "long_tail": 0.1,  # the share of photons' variance that flat blocks miss, for each unit of skew
     "pooled_slope": 1.2,  # the most middle over fine power that a detector's own bandwidth gives
@@ -35,7 +35,7 @@ FITTED: dict[str, float] = {
     "most_coarseness": 1.25,  # their coarse power over the fine, if the noise is faint
     # Noise against brightness.
     "line_cost": 8.0,  # in chi-squared: what a rising line must gain over a constant
-    "curve_cost": 24.0,  # and a free curve
+    "curve_cost": 20.0,  # and a free curve
     "furthest_extrapolation": 6.0,  # of a line, in variance, beyond the brightest level that is trusted
     "leap": 3.0,  # in variance: a level so far above the quiet ones needs the support of those between
     # Stars.
@@ -52,7 +52,7 @@ FITTED: dict[str, float] = {
     "slope_allowance": 1.1,  # how much steeper than at other brightnesses a spectrum may be
     "quiet_floor": 1.0,  # of the typical variance: the least that a camera's noise has at any brightness
     "even": 0.05,  # up to this unevenness, flat blocks hold nothing but noise
-    "flattest": 0.12,  # the share of the blocks that give the spectrum
+    "flattest": 0.144,  # the share of the blocks that give the spectrum
     "extrapolation": 1.0,  # how much of their growth to the next flattest is taken off
     "usual_steepness": 0.02,  # of a camera's spectrum: its logarithm falls by this per squared frequency
     # Believing in it. At a doubt of 1, it is taken for the scene's texture.
@@ -83,3 +83,7 @@ FITTED: dict[str, float] = {
     "white_share": 1.0,  # and white noise is added: this share of the variance, times the margin squared less 1
     "colour_margin": 4.0,  # a further factor in variance, for a photograph's colour planes
 }
+
+HELD = ("sloped_floor", "margin_if_smooth", "peak_margin")
+"""The script leaves these alone unless they are named. Generated pictures gain about 0.01 dB from a step in each, but
+real photographs lose 0.1 dB by the first two, and a narrow patch of stronger noise 0.4 dB by the third."""

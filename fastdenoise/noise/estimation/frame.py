@@ -195,6 +195,10 @@ def _fit_channels(
     for c in whites if kind is None else ():
         if raised := with_rayleigh_background(channels[c], found.noise[c]):
             found.noise[c], found.reasons[c] = raised, f"{found.reasons[c]} {explain.RAYLEIGH}"
+            if processed := found.processed.get(
+                (c,)
+            ):  # that background leaves no doubt that the grain is noise
+                found.processed[c,] = processed._replace(margin=max(processed.margin, 1.0))
     return found
 
 

@@ -12,9 +12,12 @@ is a few rows of one bundle (see `layout`). Each lane follows its own reference,
 4. Pack each distance and its offset's index into one *key*, so that sorting keys sorts both. Indices grow with
    the offset's length, so ties go to the closer patch, and the reference itself comes first.
 5. Keep only the least key in each *bin* of offsets, which takes one comparison per offset (`_update_bins`). If
-   two good patches share a bin, one is missed. With a bin for each offset, the search is exact.
+   two good patches share a bin, one is missed. ``Search.bins_per_member`` sets how many bins there are.
 6. Sort the bins' keys, ``RUN`` at a time, and merge them into the group (`_keep_best`). Sorting networks do this
    without branches, in every lane at once.
+
+Three things make it approximate: shared bins; keys, which keep about three digits of a distance; and, if it is asked
+for, comparing only alternate pixels.
 """
 
 from collections.abc import Sequence
@@ -45,7 +48,7 @@ class SearchWindow(NamedTuple):
     """The offsets to try around each reference, as runs."""
 
     radius: int  # the longest offset along either axis, in pixels
-    # (runs, 3): the row and column of a run's first offset, counted from the window's top left, and its bin. The
+    # (runs, 3): the row, column and bin of a run's first offset, counted from the window's top left. The
     # run's other offsets take the next columns and the next bins.
     runs: Int64_2D
     indices: Int32_2D  # (runs, RUN): each offset's index into `Groups.offsets`, or EXCLUDED
@@ -169,7 +172,7 @@ def _add_rows(sums: Any, pixels: np.ndarray, window: SearchWindow, run: int, row
 
 @inline
 def _keep_best(keys: np.ndarray, row: int, bundle: int, incoming: Any) -> None:
-    """Merge ``RUN`` sorted keys into a bundle's sorted ``keys``, and drop the worst ``RUN``.
+    """Merge ``RUN`` sorted keys into each lane's own sorted ``keys``, and drop the worst ``RUN``.
 
     It works from the worst ranks to the best, leaving the greater half of each merge and carrying the lesser on.
     """
