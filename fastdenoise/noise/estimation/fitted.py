@@ -35,7 +35,7 @@ FITTED: dict[str, float] = {
     "most_coarseness": 1.25,  # their coarse power over the fine, if the noise is faint
     # Noise against brightness.
     "line_cost": 8.0,  # in chi-squared: what a rising line must gain over a constant
-    "curve_cost": 20.0,  # and a free curve
+    "curve_cost": 24.0,  # and a free curve
     "furthest_extrapolation": 6.0,  # of a line, in variance, beyond the brightest level that is trusted
     "leap": 3.0,  # in variance: a level so far above the quiet ones needs the support of those between
     # Stars.
@@ -84,6 +84,7 @@ FITTED: dict[str, float] = {
     "colour_margin": 4.0,  # a further factor in variance, for a photograph's colour planes
 }
 
-HELD = ("sloped_floor", "margin_if_smooth", "peak_margin")
-"""The script leaves these alone unless they are named. Generated pictures gain about 0.01 dB from a step in each, but
-real photographs lose 0.1 dB by the first two, and a narrow patch of stronger noise 0.4 dB by the third."""
+HELD = ("sloped_floor", "margin_if_smooth", "peak_margin", "curve_cost")
+"""The script leaves these alone unless they are named. Generated pictures gain about 0.01 dB from a step in each. But
+real photographs lose 0.1 dB by the first two, and a narrow patch of stronger noise 0.4 dB by the third. By the last,
+faint photon noise is described by a curve, with no gain to read off."""

@@ -11,7 +11,7 @@ _RANGE = 2.0  # of brightness, over which speckle must keep its contrast
 _TOLERANCE = 0.2  # in natural logarithms of the variance
 _RAYLEIGH_MEAN, _RAYLEIGH_SIGMA = np.sqrt(np.pi / 2), np.sqrt(2 - np.pi / 2)  # for a Rician sigma of 1
 _RAYLEIGH_SKEW = 0.25  # at least, as measured within blocks; the distribution's own is 0.63
-_RAYLEIGH_RANGE = (0.65, 1.2)  # the background's measured sigma over the one that its mean implies
+_RAYLEIGH_RANGE = (0.65, 1.2)  # measured over expected sigma; filtered noise measures low at fine frequencies
 _MOST_GAIN = 2.2  # parallel imaging amplifies noise within the body, so the plainest tissue may set it this much higher
 _KNOTS = _RAYLEIGH_MEAN * np.array([1, 1.15, 1.4, 1.8, 2.5, 4])
 
@@ -55,9 +55,8 @@ def with_rayleigh_background(blocks: Blocks, noise: ChannelNoise) -> ChannelNois
         )
 
     sigma = background / _RAYLEIGH_MEAN
-    # All frequencies count here, as a scanner's filter may have weakened the fine ones that set the trend.
-    spread = unit * np.sqrt(np.median(np.mean(blocks.coefficients[blocks.usable][dark] ** 2, axis=1)))
-    if not _RAYLEIGH_RANGE[0] < spread / (_RAYLEIGH_SIGMA * sigma) < _RAYLEIGH_RANGE[1]:
+    expected = _RAYLEIGH_SIGMA * sigma
+    if not _RAYLEIGH_RANGE[0] * expected < sigmas(np.array([background]))[0] < _RAYLEIGH_RANGE[1] * expected:
         return None
     brighter = trend.brightness * unit
     levels = np.append(sigma * _KNOTS, brighter[brighter > sigma * _KNOTS[-1]])
