@@ -62,6 +62,8 @@ class File(Source):
         try:
             described = self._described_series()
         except RuntimeError:  # a page is unlike those that tifffile took it to follow
+            if self.tiff.is_imagej:  # whose pages are all alike
+                raise
             self._open(is_scanimage=False)
             described = self._by_pages()
 
@@ -120,18 +122,19 @@ class File(Source):
             raise FileError(MISSING_PAGES)
 
     def _check_pixels(self) -> None:
-        size = self.tiff.filehandle.size
-        for stack in self.stacks:
-            if stack.part.series and stack.key.is_tiled:
+        size, header_size = self.tiff.filehandle.size, 2 * self.tiff.tiff.offsetsize
+        for stack in (stack for stack in self.stacks if stack.part.series):
+            self.reading.check_frame(stack.key.size, "a page")
+            if stack.key.is_tiled:
                 self.reading.check_frame(math.prod(stack.key.chunks), "a tile")
-            starts = stack.key.dataoffsets[:1] if stack.part.series else ()
+            tags = [range(tag.valueoffset, tag.valueoffset + tag.valuebytecount) for tag in stack.key.tags]
             if any(
-                tag.valueoffset <= at < tag.valueoffset + tag.valuebytecount
-                for tag in stack.key.tags
-                for at in starts
+                start in span
+                for start in stack.key.dataoffsets[:1]
+                for span in [range(1, header_size), *tags]
             ):
-                raise FileError("it is damaged: one of its tags overlaps its pixels")
-            for page in stack.pages if stack.part.series else ():
+                raise FileError("it is damaged: its header or one of its tags overlaps its pixels")
+            for page in stack.pages:
                 if not page.segments or any(offset >= size for offset, count in page.segments if count):
                     raise FileError(MISSING_PAGES)
 
