@@ -44,7 +44,7 @@ class _Pieces(NamedTuple):
         metadata, picture, copied, position = {}, [], len(_START), len(_START)
         while (marker := _MARKER.search(data, position)) and marker[0] != _END:
             position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
-            if marker[0][1] in _METADATA_MARKERS and position <= len(data):
+            if marker[0][1] in _METADATA_MARKERS and marker.end() + 2 <= position <= len(data):
                 metadata[marker.start()] = data[marker.start() : position]
                 picture.append(data[copied : marker.start()])
                 copied = position

@@ -102,7 +102,7 @@ def test_every_jpeg_segment_and_the_video_after_it_are_kept(tmp_path, progressiv
 
 
 def test_further_pictures_are_found_where_the_index_says(tmp_path):
-    others = [Image.fromarray(GREY)]
+    others = [Image.fromarray(RGB[::-1])]
     Image.fromarray(RGB).save(path := tmp_path / "a.jpg", "MPO", save_all=True, append_images=others)
     with Image.open(path) as original, Image.open(output := through(path)) as result:
         assert rmse(np.asarray(result), fd.denoise(np.asarray(original), SIGMA)) < 2

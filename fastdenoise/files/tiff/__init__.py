@@ -2,6 +2,7 @@
 
 import functools
 import math
+from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -123,6 +124,7 @@ class File(Source):
 
     def _check_pixels(self) -> None:
         size, header_size = self.tiff.filehandle.size, 2 * self.tiff.tiff.offsetsize
+        directories = sorted(offset for stack in self.stacks for offset in stack.directories if offset)
         for stack in (stack for stack in self.stacks if stack.part.series):
             self.reading.check_frame(stack.key.size, "a page")
             if stack.key.is_tiled:
@@ -135,8 +137,18 @@ class File(Source):
             ):
                 raise FileError("it is damaged: its header or one of its tags overlaps its pixels")
             for page in stack.pages:
+                if page.header is not None and not isinstance(
+                    page.header.dataoffsets, tuple | list | np.ndarray
+                ):
+                    raise FileError("it is damaged: the offsets of its pixels are no numbers")
                 if not page.segments or any(offset >= size for offset, count in page.segments if count):
                     raise FileError(MISSING_PAGES)
+                # New pixels would be written over it.
+                for offset, count in page.segments if stack.key.compression == 1 else ():
+                    if bisect_left(directories, offset) != bisect_left(
+                        directories, offset + min(count, stack.key.nbytes)
+                    ):
+                        raise FileError("it is damaged: one of its directories overlaps its pixels")
 
     def metadata(self) -> Metadata:
         page = next(stack.key for stack in self.stacks if not stack.part.reason)

@@ -20,22 +20,35 @@ _DESCRIPTION, _STRIP_OFFSETS = 270, 273
 _LONGEST_TEXT = 1 << 15  # JPEG has room for 64 KB of EXIF
 
 
-def read_exif(page: Any) -> bytes | None:
-    """As JPEG and PNG store it. A maker's note is left out, as its offsets would be wrong."""
+def _exif_directories(page: Any) -> dict[int, dict[int, Any]]:
+    """Through Pillow, which keeps each value's type. A maker's note is left out, as its offsets would be wrong."""
+    if not (codes := [code for code in _EXIF_DIRECTORIES if code in page.tags]):
+        return {}
     exif = Image.Exif()
     exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
-    # A description of the TIFF's own layout, such as OME-XML, would be untrue elsewhere.
-    plain = not (page.is_ome or page.is_imagej or page.is_shaped) and len(page.description) < _LONGEST_TEXT
     with open(page.parent.filehandle.path, "rb") as file:
         exif.load_from_fp(file, page.offset)
-        for code in set(exif) - (_EXIF_TAGS if plain else _EXIF_TAGS - {_DESCRIPTION}):
-            del exif[code]
-        if ExifTags.IFD.Exif in exif:
-            exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
-        for code in exif.keys() & _EXIF_DIRECTORIES:
-            exif[code] = exif.get_ifd(code)
-        exif.bigtiff = False
-        return exif.tobytes() if exif else None
+        directories = {code: exif.get_ifd(code) for code in codes}
+        details = directories.get(ExifTags.IFD.Exif, {})
+        details.pop(ExifTags.Base.MakerNote, None)
+        if ExifTags.IFD.Interop in details:
+            details[ExifTags.IFD.Interop] = exif.get_ifd(ExifTags.IFD.Interop)
+    return directories
+
+
+def read_exif(page: Any) -> bytes | None:
+    """As JPEG and PNG store it."""
+    # A description of the TIFF's own layout, such as OME-XML, would be untrue elsewhere.
+    plain = not (page.is_ome or page.is_imagej or page.is_shaped) and len(page.description) < _LONGEST_TEXT
+    codes = _EXIF_TAGS - _EXIF_DIRECTORIES - (set() if plain else {_DESCRIPTION})
+    exif = Image.Exif()
+    for code in codes & set(page.tags.keys()):
+        value = page.tags.valueof(code)
+        exif[code] = (
+            value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else int(value)
+        )
+    exif.update(_exif_directories(page))
+    return exif.tobytes() if exif else None
 
 
 def _with_exif(path: Path, exif: bytes) -> None:
