@@ -136,7 +136,7 @@ def rows():
         f"This section is from `python -m bench.noise`, on {kernels.policy.allowed_cpus()} cores with "
         f"{kernels.simd.LANES} floats in a vector and Numba {numba.__version__}.\n"
         "Real pairs are scored against the mean of many shots. They are not held out: the estimator was tuned on\n"
-        "generated noise, but these sets showed which evidence it needs and settled several of its values. Four\n"
+        "generated noise, but these sets showed which evidence it needs and settled several of its values. Five\n"
         "values are held against the fit, which would leave the phone set 0.1 dB lower.\n"
     )
     for section in (real_rows, generated_rows, point_rows, time_rows):

@@ -52,7 +52,7 @@ FITTED: dict[str, float] = {
     "slope_allowance": 1.1,  # how much steeper than at other brightnesses a spectrum may be
     "quiet_floor": 1.0,  # of the typical variance: the least that a camera's noise has at any brightness
     "even": 0.05,  # up to this unevenness, flat blocks hold nothing but noise
-    "flattest": 0.144,  # the share of the blocks that give the spectrum
+    "flattest": 0.12,  # the share of the blocks that give the spectrum
     "extrapolation": 1.0,  # how much of their growth to the next flattest is taken off
     "usual_steepness": 0.02,  # of a camera's spectrum: its logarithm falls by this per squared frequency
     # Believing in it. At a doubt of 1, it is taken for the scene's texture.
@@ -84,7 +84,12 @@ FITTED: dict[str, float] = {
     "colour_margin": 4.0,  # a further factor in variance, for a photograph's colour planes
 }
 
-HELD = ("sloped_floor", "margin_if_smooth", "peak_margin", "curve_cost")
-"""The script leaves these alone unless they are named. Generated pictures gain about 0.01 dB from a step in each. But
-real photographs lose 0.1 dB by the first two, and a narrow patch of stronger noise 0.4 dB by the third. By the last,
-faint photon noise is described by a curve, with no gain to read off."""
+# The script leaves these alone unless they are named. A step in each gains about 0.01 dB on generated pictures, and
+# costs more elsewhere.
+HELD = (
+    "sloped_floor",  # 0.1 dB on real phone photographs
+    "margin_if_smooth",  # 0.1 dB on real camera photographs
+    "peak_margin",  # 0.4 dB in a narrow patch of stronger noise
+    "flattest",  # 0.2 dB under strongly blurred noise
+    "curve_cost",  # faint photon noise becomes a curve, with no gain to read off
+)
