@@ -63,9 +63,8 @@ def _constant_rows(plane: np.ndarray) -> np.ndarray:
     some = plane[:, :: plane.shape[1] // 8]
     rows = np.flatnonzero((some == some[:, :1]).all(1))
     rows = rows[(plane[rows] == plane[rows, :1]).all(1)]
-    return (
-        rows[:0] if len(rows) == len(plane) else rows
-    )  # if all are, they are the picture: stripes or a ramp
+    # If all rows are constant, they are the picture: stripes or a ramp.
+    return rows[:0] if len(rows) == len(plane) else rows
 
 
 def _fill(plane: np.ndarray) -> np.ndarray | None:

@@ -42,6 +42,7 @@ def _walk(folder: Path, avoided: Path, seen: frozenset[Path] = frozenset()) -> I
     seen |= {_real(folder)}
     try:
         with os.scandir(folder) as listing:
+            # The listing knows a subfolder even where permissions forbid a look at it.
             entries = sorted((Path(entry), entry.is_dir(follow_symlinks=False)) for entry in listing)
     except OSError:
         yield folder

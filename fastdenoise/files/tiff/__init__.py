@@ -93,7 +93,7 @@ class File(Source):
         masks = {stack.key.shape: stack.key for stack in single if stack.key.is_mask}
         for part in (stack.part for stack in single):
             if part.series and (mask := masks.get(part.series.shape[-2:])):
-                part.series = replace(part.series, absent=functools.partial(_zeros_of, mask))
+                part.series = replace(part.series, absent=functools.cache(functools.partial(_zeros_of, mask)))
 
     def _described_series(self) -> list[Any]:
         tiff = self.tiff

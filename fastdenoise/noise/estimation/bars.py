@@ -6,11 +6,16 @@ from .sample import Sample
 
 _RUN = 16  # pixels along a line, over which roughness is averaged
 _QUIETEST = 0.05  # the quantile of the picture's runs that stands for its plainest part
-_FAR_QUIETER = (
-    3.0  # than that part, in sigma; a page's margins are no quieter than the paper between its lines
-)
+# Bars are this many times quieter than that part. A page's margins are no quieter than the paper between its lines.
+_FAR_QUIETER = 3.0
 _BLANK = 1.5  # the bars' standard deviation over their mean step; pure noise gives 0.89
 _THINNEST = 4  # lines
+
+
+def _are_blank(plane: np.ndarray, top: int, bottom: int) -> bool:
+    """Whether so many rows at the two ends hold one level and noise, and nothing else."""
+    rows = np.concatenate([plane[:top], plane[len(plane) - bottom :]]).astype(float)
+    return bool(rows.std() < _BLANK * abs(np.diff(rows)).mean())
 
 
 def _lines_between_bars(plane: np.ndarray) -> slice:
@@ -18,8 +23,7 @@ def _lines_between_bars(plane: np.ndarray) -> slice:
     height, runs = len(plane), (plane.shape[1] - 1) // _RUN
     if runs < 2 or height < 8 * _THINNEST:
         return slice(None)
-    ends = np.concatenate([plane[:_THINNEST], plane[-_THINNEST:]]).astype(float)
-    if not ends.std() < _BLANK * abs(np.diff(ends)).mean():
+    if not _are_blank(plane, _THINNEST, _THINNEST):
         return slice(None)
     roughness = abs(np.diff(plane[:, : runs * _RUN + 1].astype(float))).reshape(height, runs, _RUN).mean(2)
     middle = roughness[height // 4 : -height // 4, runs // 4 : runs - runs // 4]
@@ -27,8 +31,7 @@ def _lines_between_bars(plane: np.ndarray) -> slice:
         return slice(None)
     quiet = roughness.mean(1) * _FAR_QUIETER < np.quantile(middle[middle > 0], _QUIETEST)
     top, bottom = int(quiet.argmin()), int(quiet[::-1].argmin())
-    bars = np.concatenate([plane[:top], plane[height - bottom :]]).astype(float)
-    if min(top, bottom) < _THINNEST or not bars.std() < _BLANK * abs(np.diff(bars)).mean():
+    if min(top, bottom) < _THINNEST or not _are_blank(plane, top, bottom):
         return slice(None)
     return slice(top, height - bottom)
 
